@@ -1,0 +1,43 @@
+"""Builds the Cython extensions; pyproject.toml holds everything else."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+WINDOWS = os.name == "nt"
+# No -march: an extension must run on any CPU of its architecture.
+FLAGS = [] if WINDOWS else ["-O3", "-g0", "-fno-math-errno"]
+
+
+def extension(source: Path) -> Extension:
+    draws_variates = source.stem == "streams"
+    return Extension(
+        ".".join(source.relative_to("src").with_suffix("").parts),
+        [source.as_posix()],
+        include_dirs=[np.get_include()],
+        library_dirs=[str(Path(np.__file__).parent / "random" / "lib")],
+        libraries=(["npyrandom"] if draws_variates else []) + ([] if WINDOWS else ["m"]),
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=FLAGS,
+    )
+
+
+setup(
+    ext_modules=cythonize(
+        [extension(source) for source in sorted(Path("src").rglob("*.pyx"))],
+        build_dir="build/cython",
+        include_path=["src"],
+        compiler_directives={
+            "language_level": 3,
+            "auto_pickle": False,
+            "boundscheck": False,
+            "cdivision": True,
+            "initializedcheck": False,
+            "wraparound": False,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

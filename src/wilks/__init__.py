@@ -1,0 +1,28 @@
+"""Likelihood-ratio tests whose p-values can be trusted."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from wilks._warnings import ConvergenceWarning, DataWarning, WilksWarning
+from wilks.inference import compare, lrt
+
+if TYPE_CHECKING:
+    from wilks import datasets, mixture
+
+__all__ = [
+    "ConvergenceWarning",
+    "DataWarning",
+    "WilksWarning",
+    "compare",
+    "datasets",
+    "lrt",
+    "mixture",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # The families load on first use, so that nobody pays for another family's imports.
+    if name in __all__:
+        return importlib.import_module(f"wilks.{name}")
+    raise AttributeError(f"module 'wilks' has no attribute {name!r}")

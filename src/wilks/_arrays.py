@@ -1,0 +1,29 @@
+"""Array types and small helpers."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Booleans = NDArray[np.bool_]
+
+A = TypeVar("A", bound=NDArray[Any])
+
+_CACHE_LINE = 64
+
+
+def frozen(array: A) -> A:
+    """The same array, made read-only."""
+    array.flags.writeable = False
+    return array
+
+
+def padded_zeros(rows: int, length: int) -> Floats:
+    """Zeros (rows, `length` or more) whose rows are whole cache lines, as kernels read them."""
+    line = _CACHE_LINE // 8
+    stride = max(-(-length // line), 1) * line
+    buffer = np.zeros(rows * stride + line)
+    start = -buffer.ctypes.data % _CACHE_LINE // 8
+    return buffer[start : start + rows * stride].reshape(rows, stride)

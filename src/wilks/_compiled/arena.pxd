@@ -1,0 +1,4 @@
+cdef class Arena:
+    cdef void* newest
+
+    cdef double* take(self, Py_ssize_t count) except NULL

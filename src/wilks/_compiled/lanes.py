@@ -1,0 +1,352 @@
+"""An explicit SIMD type for Numba kernels.
+
+A `Lanes` value is a fixed number of rows, each LLVM's `<8 x double>`. LLVM splits a row for
+CPUs with narrower registers, so results do not depend on the register width. Operators act
+on every lane of every row; a number, or a value with one row, is broadcast. Row counts are
+compile-time constants and loops over rows are unrolled here, which keeps values in registers.
+
+Memory is a float64 pointer or contiguous array, and an offset. Nothing checks bounds.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 8
+
+_DOUBLE = ir.DoubleType()
+_ROW = ir.VectorType(_DOUBLE, WIDTH)
+_BITS = ir.VectorType(ir.IntType(64), WIDTH)
+_INDEX = ir.IntType(32)
+_FUSE = ("contract",)
+_intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True)
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    """Rows of eight doubles."""
+
+    row_type = _ROW
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+        super().__init__(name=f"{type(self).__name__}{rows}")
+
+
+class Mask(Lanes):
+    """Rows of eight truth values."""
+
+    row_type = ir.VectorType(ir.IntType(1), WIDTH)
+
+
+@register_model(Lanes)
+@register_model(Mask)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, ir.ArrayType(kind.row_type, kind.rows))
+
+
+def _shuffle(builder: Any, a: Any, b: Any, picks: Sequence[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(_INDEX, len(picks))(list(picks)))
+
+
+def _splat(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(_ROW(ir.Undefined), number, _INDEX(0))
+    return _shuffle(builder, first, first, [0] * WIDTH)
+
+
+def _unpack(context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
+    if isinstance(kind, Lanes):
+        return [builder.extract_value(value, row) for row in range(kind.rows)]
+    return [_splat(builder, context.cast(builder, value, kind, types.float64))]
+
+
+def _map_rows(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Code that applies `emit(builder, *rows)` to each row of its broadcast arguments."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = [
+            _unpack(context, builder, kind, value)
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        rows = [
+            emit(builder, *(argument[row % len(argument)] for argument in arguments))
+            for row in range(signature.return_type.rows)
+        ]
+        return cgutils.pack_array(builder, rows)
+
+    return generate
+
+
+def _broadcast(result: type[Lanes], *kinds: Any) -> Lanes | None:
+    counts = {kind.rows for kind in kinds if isinstance(kind, Lanes)}
+    if counts and len(counts - {1}) <= 1:
+        return result(max(counts))
+    return None
+
+
+def _binary(functions: Sequence[Any], result: type[Lanes], emit: Callable[..., Any]) -> None:
+    for function in functions:
+        type_callable(function)(lambda _: lambda a, b: _broadcast(result, a, b))
+        for pair in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
+            lower_builtin(function, *pair)(_map_rows(emit))
+
+
+def _unary(function: Any, result: type[Lanes], emit: Callable[..., Any]) -> None:
+    type_callable(function)(lambda _: lambda a: _broadcast(result, a))
+    lower_builtin(function, Lanes)(_map_rows(emit))
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda code, a, b: code.fcmp_ordered(symbol, a, b)
+
+
+def _pick(symbol: str) -> Callable[..., Any]:
+    return lambda code, a, b: code.select(code.fcmp_ordered(symbol, a, b), a, b)
+
+
+def maximum(a: Any, b: Any) -> Any:
+    """The larger value in each lane; `b` where either is NaN."""
+
+
+def minimum(a: Any, b: Any) -> Any:
+    """The smaller value in each lane; `b` where either is NaN."""
+
+
+_binary([operator.add, operator.iadd], Lanes, lambda code, a, b: code.fadd(a, b, flags=_FUSE))
+_binary([operator.sub, operator.isub], Lanes, lambda code, a, b: code.fsub(a, b, flags=_FUSE))
+_binary([operator.mul, operator.imul], Lanes, lambda code, a, b: code.fmul(a, b, flags=_FUSE))
+_binary([operator.truediv], Lanes, lambda code, a, b: code.fdiv(a, b))
+_binary([operator.lt], Mask, _comparison("<"))
+_binary([operator.gt], Mask, _comparison(">"))
+_binary([maximum], Lanes, _pick(">"))
+_binary([minimum], Lanes, _pick("<"))
+_unary(operator.neg, Lanes, lambda code, a: code.fneg(a))
+
+
+@_intrinsic
+def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen` in the lanes where `mask` holds, `otherwise` in the rest."""
+    result: Any = _broadcast(Lanes, mask, chosen, otherwise)
+    return result(mask, chosen, otherwise), _map_rows(lambda code, *rows: code.select(*rows))
+
+
+@_intrinsic
+def shift_bits(_: Any, value: Any, places: Any) -> Any:
+    """Shift each lane's 64 bits left, or right where the constant `places` is negative."""
+    if not isinstance(places, types.IntegerLiteral):
+        return None
+    amount = _BITS([abs(places.literal_value)] * WIDTH)
+
+    def emit(builder: Any, row: Any, _: Any) -> Any:
+        shift = builder.shl if places.literal_value > 0 else builder.lshr
+        return builder.bitcast(shift(builder.bitcast(row, _BITS), amount), _ROW)
+
+    return value(value, places), _map_rows(emit)
+
+
+@_intrinsic
+def add_bits(_: Any, a: Any, b: Any) -> Any:
+    """Add two values' bit patterns as 64-bit integers."""
+
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        total = builder.add(builder.bitcast(x, _BITS), builder.bitcast(y, _BITS))
+        return builder.bitcast(total, _ROW)
+
+    result: Any = _broadcast(Lanes, a, b)
+    return result(a, b), _map_rows(emit)
+
+
+def _primitive(rows: int | None, kinds: Sequence[Any], emit: Callable[..., Any]) -> Any:
+    """An intrinsic's signature and code. `emit` gets and returns `Lanes` as lists of rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = []
+        for kind, value in zip(signature.args, values, strict=True):
+            if isinstance(kind, types.Array):
+                arguments.append(context.make_array(kind)(context, builder, value).data)
+            elif isinstance(kind, types.CPointer):
+                arguments.append(value)
+            elif isinstance(kind, types.Integer):
+                arguments.append(context.cast(builder, value, kind, types.intp))
+            else:
+                arguments.append(_unpack(context, builder, kind, value))
+        result = emit(builder, *arguments)
+        return context.get_dummy_value() if rows is None else cgutils.pack_array(builder, result)
+
+    return (types.void if rows is None else Lanes(rows))(*kinds), generate
+
+
+def _at(builder: Any, memory: Any, offset: Any, step: Any = None, count: int = 0) -> Any:
+    """The address of memory[offset + step * count]."""
+    if count:
+        offset = builder.add(offset, builder.mul(step, step.type(count)))
+    return builder.gep(memory, [offset], inbounds=True)
+
+
+def _load_row(builder: Any, address: Any) -> Any:
+    return builder.load(builder.bitcast(address, _ROW.as_pointer()), align=8)
+
+
+def _store_row(builder: Any, address: Any, row: Any) -> None:
+    builder.store(row, builder.bitcast(address, _ROW.as_pointer()), align=8)
+
+
+@_intrinsic
+def advance(_: Any, pointer: Any, offset: Any) -> Any:
+    """`pointer + offset`, as in C."""
+    return pointer(pointer, types.intp), lambda _, builder, __, values: _at(builder, *values)
+
+
+@_intrinsic
+def lane_numbers(_: Any) -> Any:
+    """One row holding 0 to 7."""
+    return _primitive(1, (), lambda _: [_ROW([float(lane) for lane in range(WIDTH)])])
+
+
+@_intrinsic
+def full(_: Any, value: Any, rows: Any) -> Any:
+    """`rows` rows with the number `value` in every lane."""
+    if not isinstance(rows, types.IntegerLiteral):
+        return None
+    count = rows.literal_value
+    return _primitive(count, (types.float64, rows), lambda _, row, __: row * count)
+
+
+@_intrinsic
+def load(_: Any, memory: Any, offset: Any) -> Any:
+    """One row: memory[offset : offset + 8]."""
+    return _primitive(1, (memory, offset), lambda code, *place: [_load_row(code, _at(code, *place))])
+
+
+def _gather(kinds: Sequence[Any], read: Callable[[Any, Any], Any]) -> Any:
+    if not isinstance(kinds[-1], types.IntegerLiteral):
+        return None
+    count = kinds[-1].literal_value
+
+    def emit(builder: Any, memory: Any, offset: Any, step: Any, _: Any) -> list[Any]:
+        return [read(builder, _at(builder, memory, offset, step, row)) for row in range(count)]
+
+    return _primitive(count, kinds, emit)
+
+
+@_intrinsic
+def load_rows(_: Any, memory: Any, offset: Any, step: Any, rows: Any) -> Any:
+    """`rows` rows, `step` doubles apart."""
+    return _gather((memory, offset, step, rows), _load_row)
+
+
+@_intrinsic
+def spread_rows(_: Any, memory: Any, offset: Any, step: Any, rows: Any) -> Any:
+    """`rows` numbers, `step` doubles apart, each filling one row."""
+    return _gather((memory, offset, step, rows), lambda code, at: _splat(code, code.load(at)))
+
+
+@_intrinsic
+def store(_: Any, memory: Any, offset: Any, value: Any) -> Any:
+    """Write the rows of `value` one after another, from memory[offset]."""
+
+    def emit(builder: Any, pointer: Any, start: Any, rows: list[Any]) -> None:
+        for index, row in enumerate(rows):
+            _store_row(builder, _at(builder, pointer, start, start.type(WIDTH), index), row)
+
+    return _primitive(None, (memory, offset, value), emit)
+
+
+def _sum(builder: Any, rows: Sequence[Any]) -> Any:
+    total = rows[0]
+    for row in rows[1:]:
+        total = builder.fadd(total, row, flags=_FUSE)
+    return total
+
+
+@_intrinsic
+def fold_rows(_: Any, value: Any, rows: Any) -> Any:
+    """Cut `value` into consecutive groups of `rows` rows, and add the groups."""
+    if not isinstance(rows, types.IntegerLiteral):
+        return None
+    count = rows.literal_value
+    return _primitive(
+        count, (value, rows), lambda code, x, _: [_sum(code, x[row::count]) for row in range(count)]
+    )
+
+
+def _products(a: Any, b: Any, pairs: Sequence[tuple[int, int]]) -> Any:
+    return _primitive(
+        len(pairs), (a, b), lambda code, x, y: [code.fmul(x[i], y[j], flags=_FUSE) for i, j in pairs]
+    )
+
+
+@_intrinsic
+def outer(_: Any, a: Any, b: Any) -> Any:
+    """The rows a[i] * b[j], with j varying fastest."""
+    return _products(a, b, [(i, j) for i in range(a.rows) for j in range(b.rows)])
+
+
+@_intrinsic
+def lower_outer(_: Any, a: Any, b: Any) -> Any:
+    """The rows a[i] * b[j] for j <= i, with j varying fastest."""
+    return _products(a, b, [(i, j) for i in range(a.rows) for j in range(i + 1)])
+
+
+@_intrinsic
+def lower_product(_: Any, matrix: Any, value: Any) -> Any:
+    """A square, row-major, lower-triangular `matrix` times the rows of `value`."""
+
+    def emit(builder: Any, entries: Any, rows: list[Any]) -> list[Any]:
+        def term(i: int, j: int) -> Any:
+            entry = builder.load(_at(builder, entries, _INDEX(i * len(rows) + j)))
+            return builder.fmul(_splat(builder, entry), rows[j], flags=_FUSE)
+
+        return [_sum(builder, [term(i, j) for j in range(i + 1)]) for i in range(len(rows))]
+
+    return _primitive(value.rows, (matrix, value), emit)
+
+
+def _totals(builder: Any, rows: Sequence[Any]) -> Any:
+    """One row whose lane i is the sum of rows[i], for up to eight rows.
+
+    Each round halves the number of rows, so eight sums cost seven additions, not 24.
+    """
+    for _ in range(WIDTH.bit_length() - 1):
+        rows = [
+            builder.fadd(
+                _shuffle(builder, a, b, range(0, 2 * WIDTH, 2)),
+                _shuffle(builder, a, b, range(1, 2 * WIDTH, 2)),
+            )
+            for a, b in zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
+        ]
+    return rows[0]
+
+
+@_intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum of every lane of every row."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        row = _sum(builder, _unpack(context, builder, value, values[0]))
+        return builder.extract_element(_totals(builder, [row]), _INDEX(0))
+
+    return types.float64(value), generate
+
+
+@_intrinsic
+def store_totals(_: Any, memory: Any, offset: Any, value: Any, keep: Any) -> Any:
+    """memory[offset + i] = the sum of row i, plus what was there if `keep` is not zero."""
+
+    def emit(builder: Any, pointer: Any, start: Any, rows: list[Any], keeps: Any) -> None:
+        keeps = builder.icmp_signed("!=", keeps, keeps.type(0))
+        for first in range(0, len(rows), WIDTH):
+            group = rows[first : first + WIDTH]
+            sums = _totals(builder, group)
+            sums = _shuffle(builder, sums, sums, range(len(group)))
+            address = _at(builder, pointer, start, start.type(1), first)
+            address = builder.bitcast(address, sums.type.as_pointer())
+            added = builder.fadd(builder.load(address, align=8), sums)
+            builder.store(builder.select(keeps, added, sums), address, align=8)
+
+    return _primitive(None, (memory, offset, value, keep), emit)

@@ -1,0 +1,117 @@
+# Small dense matrices, square and row-major. LAPACK's call overhead exceeds the arithmetic at
+# these sizes, so the routines used in every iteration are inline here.
+
+from libc.math cimport log, sqrt
+
+
+cdef inline bint whiten(
+    const double* matrix, Py_ssize_t d, bint diagonal, double tolerance, double* whitener
+) noexcept nogil:
+    """Find the lower-triangular U with U matrix U' = I: the inverse of the Cholesky factor.
+
+    Fails where a pivot is not above `tolerance` times its diagonal entry. Leaves zeros
+    above the diagonal. `diagonal` promises that the matrix is, which saves the work.
+    """
+    cdef Py_ssize_t i, j, m
+    cdef double pivot, projection
+    cdef double* row
+    for i in range(d):
+        row = whitener + i * d
+        pivot = matrix[i * d + i]
+        for j in range(d):
+            row[j] = 0.0
+        for j in range(0 if diagonal else i):
+            projection = 0.0
+            for m in range(j + 1):
+                projection += whitener[j * d + m] * matrix[i * d + m]
+            pivot -= projection * projection
+            for m in range(j + 1):
+                row[m] -= projection * whitener[j * d + m]
+        if not pivot > tolerance * matrix[i * d + i] or not pivot > 0.0:
+            return False
+        row[i] = 1.0 / sqrt(pivot)
+        for j in range(i):
+            row[j] *= row[i]
+    return True
+
+
+cdef inline double log_determinant(const double* whitener, Py_ssize_t d) noexcept nogil:
+    """log det of the matrix that `whitener` whitens."""
+    cdef Py_ssize_t i
+    cdef double product = 1.0, logs = 0.0
+    for i in range(d):
+        product *= whitener[i * d + i]
+        if not 1e-150 < product < 1e150:
+            logs += log(product)
+            product = 1.0
+    return -2.0 * (logs + log(product))
+
+
+cdef inline double whitened_trace(
+    const double* whitener, const double* matrix, Py_ssize_t d, bint diagonal
+) noexcept nogil:
+    """tr(U matrix U'), for a symmetric matrix. `diagonal` promises that one of the two is."""
+    cdef Py_ssize_t i, j, m
+    cdef double trace = 0.0, partial
+    cdef const double* row
+    for i in range(d):
+        row = whitener + i * d
+        for j in range(i + 1):
+            partial = 0.5 * row[j] * matrix[j * d + j]
+            for m in range(0 if diagonal else j):
+                partial += row[m] * matrix[j * d + m]
+            trace += partial * row[j]
+    return 2.0 * trace
+
+
+cdef inline void copy(const double* source, Py_ssize_t count, double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = source[i]
+
+
+cdef inline void scale(
+    const double* source, double factor, Py_ssize_t count, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = factor * source[i]
+
+
+cdef inline void add_scaled(
+    const double* source, double factor, Py_ssize_t count, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] += factor * source[i]
+
+
+cdef inline void set_diagonal(double value, Py_ssize_t d, double* out) noexcept nogil:
+    """out = value * I."""
+    cdef Py_ssize_t i
+    for i in range(d * d):
+        out[i] = 0.0
+    for i in range(d):
+        out[i * d + i] = value
+
+
+cdef bint whiten_with_ridge(
+    double* matrix, Py_ssize_t d, bint diagonal, double* whitener
+) noexcept nogil
+cdef void unwhiten(const double* whitener, Py_ssize_t d, double* vector) noexcept nogil
+cdef void congruence(
+    const double* basis, const double* matrix, Py_ssize_t d, double* work, double* out
+) noexcept nogil
+cdef void compose(
+    const double* basis, const double* values, Py_ssize_t d, double* out
+) noexcept nogil
+cdef void rotate_rows(
+    double* matrix, Py_ssize_t d, Py_ssize_t p, Py_ssize_t q, double cosine, double sine
+) noexcept nogil
+cdef void rotate_symmetric(
+    double* matrix, Py_ssize_t d, Py_ssize_t p, Py_ssize_t q, double cosine, double sine
+) noexcept nogil
+cdef Py_ssize_t eigen_work(Py_ssize_t d) noexcept nogil
+cdef void eigen(
+    const double* matrix, Py_ssize_t d, bint warm, double* basis, double* values, double* work
+) noexcept nogil

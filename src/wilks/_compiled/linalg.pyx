@@ -1,0 +1,153 @@
+"""Small dense matrices: changes of basis and symmetric eigenproblems.
+
+A basis holds one vector in each row.
+"""
+
+from libc.math cimport copysign, fabs
+from scipy.linalg.cython_lapack cimport dsyev
+
+cdef enum:
+    LARGEST_FOR_JACOBI = 12
+    MOST_SWEEPS = 50
+
+
+cdef bint whiten_with_ridge(
+    double* matrix, Py_ssize_t d, bint diagonal, double* whitener
+) noexcept nogil:
+    """`whiten`, after raising the diagonal if the matrix is singular; says whether it was."""
+    cdef Py_ssize_t i
+    cdef double ridge = 1e-13
+    if whiten(matrix, d, diagonal, 1e-14, whitener):
+        return False
+    while ridge < 1e3:
+        for i in range(d):
+            matrix[i * d + i] += ridge * fabs(matrix[i * d + i]) + 1e-250
+        if whiten(matrix, d, diagonal, 1e-14, whitener):
+            break
+        ridge *= 10.0
+    return True
+
+
+cdef void unwhiten(const double* whitener, Py_ssize_t d, double* vector) noexcept nogil:
+    """Solve U x = vector in place."""
+    cdef Py_ssize_t i, j
+    for i in range(d):
+        for j in range(i):
+            vector[i] -= whitener[i * d + j] * vector[j]
+        vector[i] /= whitener[i * d + i]
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double total = 0.0
+    for i in range(d):
+        total += a[i] * b[i]
+    return total
+
+
+cdef void congruence(
+    const double* basis, const double* matrix, Py_ssize_t d, double* work, double* out
+) noexcept nogil:
+    """out = basis matrix basis', for a symmetric matrix, which `out` may overwrite."""
+    cdef Py_ssize_t i, j
+    for i in range(d):
+        for j in range(d):
+            work[i * d + j] = dot(basis + i * d, matrix + j * d, d)
+    for i in range(d):
+        for j in range(i + 1):
+            out[i * d + j] = out[j * d + i] = dot(work + i * d, basis + j * d, d)
+
+
+cdef void compose(
+    const double* basis, const double* values, Py_ssize_t d, double* out
+) noexcept nogil:
+    """out = basis' diag(values) basis."""
+    cdef Py_ssize_t i, j, m
+    cdef double entry
+    for i in range(d):
+        for j in range(i + 1):
+            entry = 0.0
+            for m in range(d):
+                entry += basis[m * d + i] * values[m] * basis[m * d + j]
+            out[i * d + j] = out[j * d + i] = entry
+
+
+cdef void rotate_rows(
+    double* matrix, Py_ssize_t d, Py_ssize_t p, Py_ssize_t q, double cosine, double sine
+) noexcept nogil:
+    """Turn row p toward row q."""
+    cdef Py_ssize_t i
+    cdef double a, b
+    for i in range(d):
+        a, b = matrix[p * d + i], matrix[q * d + i]
+        matrix[p * d + i] = cosine * a + sine * b
+        matrix[q * d + i] = cosine * b - sine * a
+
+
+cdef void rotate_symmetric(
+    double* matrix, Py_ssize_t d, Py_ssize_t p, Py_ssize_t q, double cosine, double sine
+) noexcept nogil:
+    """Re-express a symmetric matrix after `rotate_rows` has turned its basis."""
+    cdef Py_ssize_t i
+    cdef double pp, pq, qq
+    rotate_rows(matrix, d, p, q, cosine, sine)
+    pp = cosine * matrix[p * d + p] + sine * matrix[p * d + q]
+    pq = cosine * matrix[p * d + q] - sine * matrix[p * d + p]
+    qq = cosine * matrix[q * d + q] - sine * matrix[q * d + p]
+    for i in range(d):
+        matrix[i * d + p] = matrix[p * d + i]
+        matrix[i * d + q] = matrix[q * d + i]
+    matrix[p * d + p], matrix[q * d + q] = pp, qq
+    matrix[p * d + q] = matrix[q * d + p] = pq
+
+
+cdef Py_ssize_t eigen_work(Py_ssize_t d) noexcept nogil:
+    """The doubles of workspace that `eigen` needs."""
+    return 2 * d * d
+
+
+cdef void eigen(
+    const double* matrix, Py_ssize_t d, bint warm, double* basis, double* values, double* work
+) noexcept nogil:
+    """Eigenvalues, ascending, and eigenvectors of a symmetric matrix.
+
+    Small ones use cyclic Jacobi rotations, which need a sweep or two if `warm` says that
+    `basis` holds the eigenvectors of a nearby matrix.
+    """
+    cdef Py_ssize_t i, p, q
+    cdef int order = <int>d, room = <int>eigen_work(d), info
+    cdef double off, gap, tangent, cosine
+    cdef bint turned
+    if d > LARGEST_FOR_JACOBI:
+        copy(matrix, d * d, basis)
+        dsyev(b"V", b"U", &order, basis, &order, values, work, &room, &info)
+        return
+    if warm:
+        congruence(basis, matrix, d, work + d * d, work)
+    else:
+        set_diagonal(1.0, d, basis)
+        copy(matrix, d * d, work)
+    for _ in range(MOST_SWEEPS):
+        turned = False
+        for p in range(d):
+            for q in range(p + 1, d):
+                off = work[p * d + q]
+                # Eigenvalues err by the square of what is left off the diagonal.
+                if not off * off > 1e-16 * fabs(work[p * d + p] * work[q * d + q]):
+                    continue
+                gap = 0.5 * (work[p * d + p] - work[q * d + q])
+                tangent = off / (gap + copysign(sqrt(gap * gap + off * off), gap))
+                cosine = 1.0 / sqrt(1.0 + tangent * tangent)
+                rotate_symmetric(work, d, p, q, cosine, tangent * cosine)
+                rotate_rows(basis, d, p, q, cosine, tangent * cosine)
+                work[p * d + q] = work[q * d + p] = 0.0
+                turned = True
+        if not turned:
+            break
+    for p in range(d):
+        values[p] = work[p * d + p]
+        q = p
+        while q > 0 and values[q] < values[q - 1]:
+            values[q], values[q - 1] = values[q - 1], values[q]
+            rotate_rows(basis, d, q - 1, q, 0.0, 1.0)
+            q -= 1

@@ -1,0 +1,10 @@
+from libc.stdint cimport uint64_t
+
+
+cdef struct Stream:
+    uint64_t a, b, c, counter
+
+
+cdef void open_stream(Stream* stream, uint64_t seed, uint64_t index) noexcept nogil
+cdef double uniform(Stream* stream) noexcept nogil
+cdef void fill_normal(Stream* stream, Py_ssize_t count, double* out) noexcept nogil

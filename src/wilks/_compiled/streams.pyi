@@ -1,0 +1,3 @@
+import numpy as np
+
+def generator(seed: int, index: int) -> np.random.Generator: ...

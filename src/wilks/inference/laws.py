@@ -1,0 +1,33 @@
+"""Tail probabilities of null laws, exact or simulated."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from wilks._arrays import Floats
+
+# Optimisers leave this much noise, so statistics that differ by less are tied.
+_TIE = 1e-8
+
+
+def chi_bar_tail(statistic: float, weights: Mapping[int, float]) -> float:
+    """P(T >= statistic) for a mixture of chi-squares, given as {degrees of freedom: weight}."""
+    from scipy.special import chdtrc
+
+    if statistic <= _TIE:
+        return 1.0
+    return float(sum(weight * chdtrc(df, statistic) for df, weight in weights.items() if df))
+
+
+def count_hits(statistic: float, replicates: Floats) -> int:
+    """The replicates that reach `statistic`. Failed ones count, which errs toward the null."""
+    return int(np.count_nonzero(~(replicates < statistic - _TIE * max(1.0, statistic))))
+
+
+def binomial_interval(hits: int, trials: int) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval for a proportion."""
+    from scipy.special import betaincinv
+
+    low = betaincinv(hits, trials - hits + 1, 0.025) if hits else 0.0
+    high = betaincinv(hits + 1, trials - hits, 0.975) if hits < trials else 1.0
+    return float(low), float(high)

@@ -1,0 +1,114 @@
+"""All that inference knows about a model."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from wilks._arrays import Floats
+
+
+class Replicator(Protocol):
+    """A picklable task that computes bootstrap statistics, ideally without the GIL."""
+
+    def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
+        """The statistics of replicates `start` to `stop` - 1; NaN marks a failed refit.
+
+        Replicate i must depend on `seed` and i alone.
+        """
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Relation:
+    """How a null model sits inside an alternative.
+
+    Attributes
+    ----------
+    kind
+        "interior"; "boundary" if the null puts a parameter at the end of its range;
+        "unidentified" if a parameter of the alternative has no effect under the null;
+        or "not-nested".
+    df
+        The number of parameters that the null fixes.
+    reason
+        One sentence on why, which the test reports.
+    chi_bar
+        On a boundary, the asymptotic law as {degrees of freedom: weight}, if it is known.
+    small_sample
+        Whether the data are too few for the asymptotic law.
+    statistic
+        The observed statistic, if it is not simply twice the gap between the two fits.
+    notes
+        What a reader should know before trusting the test.
+    """
+
+    kind: Literal["interior", "boundary", "unidentified", "not-nested"]
+    df: int
+    reason: str
+    chi_bar: Mapping[int, float] | None = None
+    small_sample: bool = False
+    statistic: float | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Model(Protocol):
+    """A fitted model.
+
+    It may also have `replicator(alternative, **options)`, which returns a `Replicator`, or
+    None to fall back on `simulate` and `refit`.
+    """
+
+    @property
+    def loglik(self) -> float:
+        """The maximised log-likelihood."""
+
+    @property
+    def n_params(self) -> int:
+        """The number of identifiable parameters."""
+
+    @property
+    def n_obs(self) -> float:
+        """The number of independent units."""
+
+    @property
+    def fingerprint(self) -> Hashable:
+        """The data and the likelihood's basis. Fits compare only when theirs are equal.
+
+        With a named tuple, errors say which field differs.
+        """
+
+    def relation(self, alternative: Any, /) -> Relation:
+        """How this model sits inside `alternative`. It receives `lrt`'s further options."""
+
+    def simulate(self, rng: np.random.Generator, /) -> Any:
+        """A data set like the one fitted, drawn from the fit."""
+
+    def refit(self, data: Any, /) -> "Model":
+        """The same model, fitted the same way to data from `simulate`."""
+
+
+def require_comparable(fits: Mapping[Any, Model]) -> None:
+    """Raise unless every fit's likelihood is of the same data."""
+    for name, fit in fits.items():
+        if not hasattr(type(fit), "fingerprint") and not hasattr(fit, "fingerprint"):
+            raise TypeError(
+                f"{name} is of type {type(fit).__name__}, not a fitted model. "
+                "Pass the result of a fit function."
+            )
+    (first_name, first), *others = fits.items()
+    for name, fit in others:
+        ours, theirs = first.fingerprint, fit.fingerprint
+        if ours == theirs:
+            continue
+        differences = ["data"]
+        if type(ours) is not type(theirs):
+            differences = ["kind of model"]
+        elif fields := getattr(ours, "_fields", ()):
+            differences = [f for f in fields if getattr(ours, f) != getattr(theirs, f)]
+        sizes = f" ({first.n_obs} observations against {fit.n_obs})"
+        raise ValueError(
+            f"The likelihoods of {first_name} and {name} are not comparable: they differ in "
+            f"their {differences[0].replace('_', ' ')}{sizes if first.n_obs != fit.n_obs else ''}. "
+            "Refit both on the same rows and values, by the same method."
+        )

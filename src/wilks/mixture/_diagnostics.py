@@ -1,0 +1,130 @@
+"""What a reader needs in order to doubt a fit: its notes, modes and class sizes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wilks._arrays import Floats
+from wilks._text import counted, listed
+from wilks.mixture._family import Flag
+from wilks.mixture._sample import Sample
+from wilks.mixture._settings import Settings
+from wilks.mixture._solution import Solution
+from wilks.mixture.distribution import ROWS_PER_BLOCK
+from wilks.mixture.gaussian.engine import Parameters, build_evaluator
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Classification:
+    """Sums over the rows, each assigned to its most probable component."""
+
+    sizes: Floats
+    certainty: Floats  # by class, the sum of its rows' probabilities of belonging to it
+    entropy: float
+    log_certainty: float
+    constant: Floats  # (k, d): the value that a class's rows all share in a column, or NaN
+
+
+def classify(sample: Sample, parameters: Parameters) -> Classification:
+    """Classify the sample in blocks, so that nothing of size n by k is held."""
+    k, d = parameters.means.shape
+    family = build_evaluator(d, k)
+    theta = family.pack(*parameters)
+    sizes, certainty, entropy, log_certainty = np.zeros(k), np.zeros(k), 0.0, 0.0
+    first_row, varies = np.full((k, d), np.nan), np.zeros((k, d), dtype=bool)
+    for first in range(0, sample.n_rows, ROWS_PER_BLOCK):
+        shares, _ = family.classify(sample.rows(first, ROWS_PER_BLOCK), theta)
+        frequency = shares.sum(axis=0)
+        shares /= frequency
+        labels, top = shares.argmax(axis=0), shares.max(axis=0)
+        sizes += np.bincount(labels, frequency, k)
+        certainty += np.bincount(labels, frequency * top, k)
+        entropy -= float(((shares * np.log(shares + 1e-300)).sum(axis=0) * frequency).sum())
+        log_certainty += float((frequency * np.log(top)).sum())
+        for j in np.flatnonzero(~varies.all(axis=1)):
+            own = sample.columns[:, first : first + len(labels)][:, labels == j]
+            if own.size:
+                first_row[j] = np.where(np.isnan(first_row[j]), own[:, 0], first_row[j])
+                varies[j] |= (own != first_row[j][:, None]).any(axis=1)
+    return Classification(
+        sizes=sizes.round(9),
+        certainty=certainty,
+        entropy=entropy,
+        log_certainty=log_certainty,
+        constant=np.where(varies, np.nan, first_row + sample.centre),
+    )
+
+
+def count_modes(parameters: Parameters) -> int:
+    """The local maxima of a univariate mixture's density."""
+    means, variances = parameters.means[:, 0], parameters.covariances[:, 0, 0]
+    # Every component gets a grid on its own scale, so that no narrow peak is stepped over.
+    grid = np.sort((means + np.sqrt(variances) * np.linspace(-8, 8, 801)[:, None]).ravel())
+    rising = []
+    for points in np.array_split(grid, len(means)):
+        pull = (means - points[:, None]) / variances
+        logs = np.log(parameters.weights) - 0.5 * (np.log(variances) + pull**2 * variances)
+        slope = (np.exp(logs - logs.max(axis=1, keepdims=True)) * pull).sum(axis=1)
+        rising.append(slope > 0)
+    signs = np.concatenate(rising)
+    return int(np.count_nonzero(signs[:-1] & ~signs[1:]))
+
+
+def describe_search(solution: Solution, settings: Settings) -> list[str]:
+    """Notes on convergence and on how often the optimum was found."""
+    notes = []
+    if not solution.converged:
+        notes.append(
+            f"EM had not converged after {counted(solution.n_iter, 'iteration')}. Raise max_iter "
+            f"(now {settings.max_iter:,}) or tol."
+        )
+    if solution.n_at_optimum == 1 < solution.n_finished:
+        notes.append(
+            f"Only one of the {solution.n_finished} best starts reached this optimum, so a "
+            "better one may exist. Raise n_starts to check."
+        )
+    return notes
+
+
+def describe_constraints(parameters: Parameters, sample: Sample, settings: Settings) -> list[str]:
+    """A note for each constraint that binds."""
+    rounded = settings.least_scale < 0.5 * sample.steps.max()
+    floor = "the floor for rounded data (half a step)" if rounded else repr(settings.constraint)
+    if rounded and settings.least_scale:
+        floor = f"{settings.constraint!r} or {floor}"
+    held = "The constraint binds: {which} would be narrower but for "
+    templates = {
+        Flag.ON_SIZE_FLOOR: held + "the size floor.",
+        Flag.ON_SCALE_FLOOR: held + f"{floor}.",
+        Flag.ON_RATIO: f"The constraint binds: {settings.constraint!r} limits {{which}}.",
+        Flag.WAIVED: "The size floor gave way for {which}: the rows show a real, tight cluster.",
+        Flag.SINGULAR: "The covariance of {which} is singular to working precision, so the "
+        "log-likelihood is unreliable. Look for extreme outliers or repeated values.",
+    }
+    return [
+        template.format(which=_name(np.flatnonzero(parameters.flags & flag).tolist()))
+        for flag, template in templates.items()
+        if (parameters.flags & flag).any()
+    ]
+
+
+def describe_classes(classes: Classification, sample: Sample) -> list[str]:
+    """Notes on components that rest on next to nothing."""
+    notes = []
+    for j, (size, constant) in enumerate(zip(classes.sizes, classes.constant, strict=True)):
+        shared = np.flatnonzero(~np.isnan(constant))
+        if size == 0:
+            notes.append(f"No row most probably belongs to component {j}.")
+        elif size <= 1:
+            notes.append(f"Component {j} rests on one row: an outlier rather than a group.")
+        elif shared.size:
+            where = f" of {sample.label(shared[0])}" if sample.d > 1 else ""
+            notes.append(
+                f"Component {j} rests on one repeated value{where}: {constant[shared[0]]:.6g}, "
+                f"in {counted(size, 'row')}."
+            )
+    return notes
+
+
+def _name(components: list[int]) -> str:
+    return f"component{'s' if len(components) > 1 else ''} {listed(components)}"

@@ -1,0 +1,31 @@
+from wilks._compiled.arena cimport Arena
+from wilks.mixture._family cimport Family
+
+
+cdef struct Run:
+    Py_ssize_t k, n_iter
+    double* best  # the best feasible iterate so far
+    double loglik, objective  # at `best`
+    double* current
+    double* following  # the EM step from `current`, not yet evaluated
+    double value  # the objective at `current`
+    double gain  # by how much the last cycle changed `value`
+    double step_limit
+    int idle_cycles
+    bint converged
+
+
+cdef class EM:
+    cdef Family family
+    cdef Arena memory
+    cdef double* spare
+    cdef double* leap
+    cdef double* landing
+    cdef double* information
+
+    cdef int equip(self, Run* run) except -1
+    cdef int begin(self, Run* run, Py_ssize_t k, bint feasible) except -1 nogil
+    cdef int climb(self, Run* run, Py_ssize_t max_iter, double tolerance) except -1 nogil
+    cdef double evaluate(self, Run* run, double* theta, double* image) except? -1 nogil
+    cdef int step(self, Run* run) except -1 nogil
+    cdef double extrapolate(self, Run* run) noexcept nogil

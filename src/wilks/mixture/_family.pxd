@@ -1,0 +1,93 @@
+from wilks._compiled.arena cimport Arena
+from wilks._compiled.streams cimport Stream
+from wilks.mixture._rows cimport Table
+
+# A mixture's parameters, "theta", are one record of doubles for each component. A record starts
+# with COST, FLAGS and WEIGHT. The family's other free parameters follow, then what it derives.
+cpdef enum Layout:
+    COST = 0  # penalty and price: the objective is the log-likelihood less every COST
+    FLAGS = 1
+    WEIGHT = 2
+    TILE = 256
+    # The bits of a kernel's `options`:
+    WEIGHTED = 1
+    PER_ROW = 2
+    DIAGONAL = 4
+
+cpdef enum Flag:
+    ON_SIZE_FLOOR = 1
+    ON_SCALE_FLOOR = 2
+    ON_RATIO = 4
+    WAIVED = 8  # under the size floor, at a price
+    COLLAPSED = 16  # shrank onto repeated values, and may not go under the floor again
+    SINGULAR = 32  # held up by nothing but rounding error
+
+ctypedef double (*Sweep)(
+    const double* x, Py_ssize_t stride, const double* frequency, Py_ssize_t n, Py_ssize_t d,
+    Py_ssize_t k, const double* theta, Py_ssize_t record, double* sums, double* scratch,
+    Py_ssize_t options,
+) noexcept nogil
+
+
+cdef inline bint flagged(const double* component, int flag) noexcept nogil:
+    return <int>component[<int>FLAGS] & flag
+
+
+cdef inline void raise_flag(double* component, int flag) noexcept nogil:
+    component[<int>FLAGS] = <int>component[<int>FLAGS] | flag
+
+
+cdef class Family:
+    cdef Arena memory
+    cdef Table rows
+    cdef readonly Py_ssize_t d, capacity, record
+    cdef Py_ssize_t n_free, n_sums, kernel_offset, options, scratch_size
+    cdef Sweep kernel
+    cdef double* sums
+    cdef double* scratch
+    cdef double* partial_sums
+    cdef Py_ssize_t partial_room
+    cdef object workers
+    cdef bint threaded
+    cdef double work_done
+    cdef readonly Py_ssize_t n_passes
+
+    cdef int allocate(self, size_t kernel, Py_ssize_t extra_scratch, workers) except -1
+    cdef double sweep(
+        self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,
+        Py_ssize_t options, double* sums, double* scratch,
+    ) noexcept nogil
+    cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil
+    cdef int sweep_chunks(
+        self, const double* theta, Py_ssize_t k, Py_ssize_t size, Py_ssize_t first,
+        Py_ssize_t step, double* scratch,
+    ) except -1 nogil
+    cdef const double* log_densities(
+        self, const double* theta, Py_ssize_t k, Py_ssize_t first
+    ) except NULL nogil
+
+    cdef bint constrained(self, const double* theta, Py_ssize_t k) noexcept nogil
+
+    cdef void start(self, double* out) noexcept nogil
+    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil
+    cdef void conform(self, double* theta, Py_ssize_t k) noexcept nogil
+    cdef bint prepare(self, double* theta, Py_ssize_t k) noexcept nogil
+    cdef void admit(self, double* theta, Py_ssize_t k) noexcept nogil
+    cdef void metric(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil
+    cdef bint precedes(self, const double* a, const double* b) noexcept nogil
+    cdef bint anchor(self, const double* theta, Py_ssize_t k) noexcept nogil
+    cdef void draw(
+        self, const double* component, Stream* stream, Table* out, Py_ssize_t first,
+        Py_ssize_t count,
+    ) noexcept nogil
+
+
+cdef class Starts:
+    cdef int survey(self, const double* base, Py_ssize_t k) except -1 nogil
+    cdef bint propose(
+        self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
+    ) noexcept nogil
+    cdef bint rescue(
+        self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
+    ) except -1 nogil
+    cdef bint retry(self, double* theta, Py_ssize_t k, Py_ssize_t j) noexcept nogil

@@ -1,0 +1,200 @@
+"""What EM, the search and the bootstrap need from a kind of component.
+
+`Family` runs the E-step, which is the same for all. A subclass supplies a Numba kernel and
+the methods from `start` on. An instance holds workspace, so each thread needs its own.
+"""
+
+import numpy as np
+
+from wilks._compiled.linalg cimport add_scaled, copy
+from wilks.mixture._rows cimport Rows
+
+from wilks._compiled.threads import check_interrupt
+
+cdef enum:
+    FEWEST_ROWS_IN_CHUNK = 8192
+    MOST_CHUNKS = 128
+    # Work is counted in products of one row, component and sum: roughly 0.1 ns each.
+    WORK_BETWEEN_CHECKS = 50_000_000
+    WORK_WORTH_THREADS = 4_000_000
+
+
+cdef inline int spend(double* work_done, double work) except -1 nogil:
+    work_done[0] += work
+    if work_done[0] > <double>WORK_BETWEEN_CHECKS:
+        work_done[0] = 0.0
+        with gil:
+            check_interrupt()
+    return 0
+
+
+cdef inline double work_of(Family family, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    # The constants stand for the exponential and the M-step.
+    return <double>(n + 256 + 16 * family.d) * k * (family.n_sums + 4)
+
+
+cdef class Family:
+    cdef int allocate(self, size_t kernel, Py_ssize_t extra_scratch, workers) except -1:
+        """For a subclass to call once it has set the sizes."""
+        self.memory = Arena()
+        self.kernel = <Sweep>kernel
+        self.workers = workers
+        self.threaded = workers is not None and workers.count > 1
+        self.scratch_size = (self.capacity + 1) * TILE + extra_scratch
+        self.scratch = self.memory.take(self.scratch_size)
+        self.sums = self.memory.take(self.capacity * self.n_sums)
+        return 0
+
+    cdef double sweep(
+        self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,
+        Py_ssize_t options, double* sums, double* scratch,
+    ) noexcept nogil:
+        cdef const double* frequency = self.rows.frequency
+        if frequency:
+            frequency += first
+            options |= WEIGHTED
+        return self.kernel(
+            self.rows.x + first, self.rows.stride, frequency, min(count, self.rows.n - first),
+            self.d, k, theta + self.kernel_offset, self.record, sums, scratch,
+            self.options | options,
+        )
+
+    cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil:
+        """The E-step: fill `sums` and return the log-likelihood.
+
+        Long data are summed in chunks that depend on n alone, so threads change no bit.
+        """
+        cdef Py_ssize_t n = self.rows.n, count = k * self.n_sums, size, chunks, chunk
+        cdef double loglik = 0.0
+        self.n_passes += 1
+        if n <= FEWEST_ROWS_IN_CHUNK:
+            spend(&self.work_done, work_of(self, n, k))
+            return self.sweep(theta, k, 0, n, 0, self.sums, self.scratch)
+        size = max(<Py_ssize_t>FEWEST_ROWS_IN_CHUNK, (n // (MOST_CHUNKS * TILE) + 1) * TILE)
+        chunks = (n + size - 1) // size
+        if self.partial_room < chunks:
+            with gil:
+                self.partial_sums = self.memory.take(chunks * (self.capacity * self.n_sums + 1))
+                self.partial_room = chunks
+        if self.threaded and work_of(self, n, k) > <double>WORK_WORTH_THREADS:
+            with gil:
+                self._share_chunks(<size_t>theta, k, size, min(self.workers.count, chunks))
+        else:
+            self.sweep_chunks(theta, k, size, 0, 1, self.scratch)
+        copy(self.partial_sums + 1, count, self.sums)
+        for chunk in range(chunks):
+            loglik += self.partial_sums[chunk * (count + 1)]
+            if chunk:
+                add_scaled(self.partial_sums + chunk * (count + 1) + 1, 1.0, count, self.sums)
+        spend(&self.work_done, work_of(self, n, k))
+        return loglik
+
+    cdef int sweep_chunks(
+        self, const double* theta, Py_ssize_t k, Py_ssize_t size, Py_ssize_t first,
+        Py_ssize_t step, double* scratch,
+    ) except -1 nogil:
+        cdef Py_ssize_t count = k * self.n_sums, chunk = first
+        cdef double* sums = scratch + self.scratch_size if step > 1 else self.sums
+        cdef double* out
+        cdef double work_done = 0.0
+        while chunk * size < self.rows.n:
+            # Summed in private memory: neighbouring chunks' results share cache lines.
+            out = self.partial_sums + chunk * (count + 1)
+            out[0] = self.sweep(theta, k, chunk * size, size, 0, sums, scratch)
+            copy(sums, count, out + 1)
+            spend(&work_done, work_of(self, size, k))
+            chunk += step
+        return 0
+
+    def _share_chunks(self, size_t theta, Py_ssize_t k, Py_ssize_t size, Py_ssize_t shares):
+        def sweep_share(Py_ssize_t share):
+            cdef Arena memory = Arena()
+            cdef double* scratch = memory.take(self.scratch_size + k * self.n_sums)
+            with nogil:
+                self.sweep_chunks(<double*>theta, k, size, share, shares, scratch)
+
+        self.workers.map(sweep_share, range(shares))
+
+    cdef const double* log_densities(
+        self, const double* theta, Py_ssize_t k, Py_ssize_t first
+    ) except NULL nogil:
+        """The log-densities of the tile from row `first`. Its responsibilities are in `scratch`."""
+        spend(&self.work_done, work_of(self, TILE, k))
+        self.sweep(theta, k, first, TILE, PER_ROW, self.sums, self.scratch)
+        return self.scratch + k * TILE
+
+    def classify(self, Rows rows, const double[:, ::1] theta):
+        """Each row's responsibilities (k, n), times its frequency, and its log-density (n)."""
+        cdef Py_ssize_t k = theta.shape[0], first = 0, j
+        result = np.empty((k + 1, rows.table.n))
+        cdef double[:, ::1] out = result
+        self.rows = rows.table
+        with nogil:
+            while first < self.rows.n:
+                self.log_densities(&theta[0, 0], k, first)
+                for j in range(k + 1):
+                    copy(self.scratch + j * TILE, min(<Py_ssize_t>TILE, self.rows.n - first), &out[j, first])
+                first += TILE
+        return result[:k], result[k]
+
+    cdef bint constrained(self, const double* theta, Py_ssize_t k) noexcept nogil:
+        """Whether any component carries a flag."""
+        cdef Py_ssize_t j
+        for j in range(k):
+            if theta[j * self.record + FLAGS]:
+                return True
+        return False
+
+    cdef void start(self, double* out) noexcept nogil:
+        """Write one component under which every row is possible."""
+
+    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
+        """The M-step from `sums`, within the constraints. True if it voids earlier iterates."""
+
+    cdef void conform(self, double* theta, Py_ssize_t k) noexcept nogil:
+        """Move prepared parameters into the model and its constraints, and set their costs."""
+
+    cdef bint prepare(self, double* theta, Py_ssize_t k) noexcept nogil:
+        """Derive what the kernel reads from the free parameters. False if they are invalid."""
+
+    cdef void admit(self, double* theta, Py_ssize_t k) noexcept nogil:
+        """Prepare the start of a new run, mending it if need be, and forget earlier runs."""
+
+    cdef void metric(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
+        """Write, at each free parameter's place, a rough Fisher information."""
+
+    cdef bint precedes(self, const double* a, const double* b) noexcept nogil:
+        """Whether component `a` comes before `b` in the canonical order."""
+
+    cdef bint anchor(self, const double* theta, Py_ssize_t k) noexcept nogil:
+        """Penalise departures from these components; k = 0 stops. False if there is no penalty."""
+
+    cdef void draw(
+        self, const double* component, Stream* stream, Table* out, Py_ssize_t first,
+        Py_ssize_t count,
+    ) noexcept nogil:
+        """Simulate `count` rows of one component into `out`, from row `first`."""
+
+
+cdef class Starts:
+    """Starting points with k + 1 components, made from a `base` fit with k.
+
+    They may depend on the rows as a set, but not on their order: the data arrive sorted and
+    the replicates do not, and both must be searched alike.
+    """
+
+    cdef int survey(self, const double* base, Py_ssize_t k) except -1 nogil:
+        """Called once before `propose`."""
+
+    cdef bint propose(
+        self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
+    ) noexcept nogil:
+        """Write start number `index`, unprepared. False if there is none."""
+
+    cdef bint rescue(
+        self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
+    ) except -1 nogil:
+        """Like `propose`, for groups too small for it to hit. These see every row of long data."""
+
+    cdef bint retry(self, double* theta, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
+        """Alter component j of a finished fit, if another run from there might do better."""

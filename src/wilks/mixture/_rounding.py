@@ -1,0 +1,78 @@
+"""Finding how a column was rounded, and whether it is too coarse to be normal at all.
+
+Ties pass for clusters. So fits keep every variance above a quarter of the squared step, and
+the bootstrap rounds its replicates in the same way.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wilks._arrays import Floats
+
+_FEW_LEVELS = 7
+_SMALLEST_HEAP = 5
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rounding:
+    """A column's step (zero if it is continuous) and, if it is on no grid, its levels."""
+
+    step: float
+    levels: Floats
+
+
+def tally(values: Floats, frequency: Floats | None) -> tuple[Floats, Floats]:
+    """Distinct values, ascending, and their counts. Values a rounding error apart are one."""
+    if frequency is None:
+        ordered = np.sort(values)
+    else:
+        order = np.argsort(values)
+        ordered, frequency = values[order], frequency[order]
+    apart = np.diff(ordered) > 4 * np.finfo(np.float64).eps * np.abs(ordered[1:])
+    starts = np.flatnonzero(np.concatenate([[True], apart]))
+    counts = np.add.reduceat(np.ones(len(values)) if frequency is None else frequency, starts)
+    return ordered[starts], counts
+
+
+def detect(levels: Floats, counts: Floats) -> Rounding:
+    """How a column with these distinct values and counts was rounded."""
+    if counts.max() > 1:
+        if step := _grid_step(levels):
+            return Rounding(step, levels[:0])
+        # A few stray ties must not lead here: snapping would copy the data's gaps into the null.
+        if len(levels) < 0.5 * counts.sum():
+            gaps = np.diff(levels)
+            nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+            median = np.quantile(nearest, 0.5, weights=counts, method="inverted_cdf")
+            return Rounding(float(median), levels)
+    return Rounding(0.0, levels[:0])
+
+
+def _grid_step(levels: Floats) -> float:
+    gaps = np.diff(levels)
+    span = levels[-1] - levels[0]
+    if span > 1e13 * gaps.min():  # Every double is on a grid this fine.
+        return 0.0
+    # Counting gap by gap keeps the error of the smallest gap from adding up over the range.
+    step = span / np.round(gaps / gaps.min()).sum()
+    position = (levels - levels[0]) / step
+    return float(step) if np.abs(position - np.round(position)).max() <= 0.01 else 0.0
+
+
+def describe_coarseness(levels: Floats, counts: Floats, step: float) -> str | None:
+    """What makes the column unlike any rounded normal sample, if anything does."""
+    if len(levels) <= _FEW_LEVELS and counts.sum() >= _SMALLEST_HEAP * len(levels):
+        return f"takes only {len(levels)} values"
+    if counts.max() < _SMALLEST_HEAP:
+        return None
+    before, after = np.append(counts[1], counts[:-1]), np.append(counts[1:], counts[-2])
+    around = 0.5 * (before + after)
+    # On a grid, a smooth density gives neighbouring levels about the same count.
+    excess = (counts - around) / np.sqrt(counts + around)
+    heaped = (counts >= _SMALLEST_HEAP) & (counts > 1.5 * around) & (excess > (3.0 if step else 0))
+    if not heaped.any():
+        return None
+    top = int(np.where(heaped, excess, 0).argmax())
+    shape = "is piled up at its end" if top in (0, len(levels) - 1) else "has a heap"
+    return f"{shape}: {counts[top]:.0f} rows repeat the value {levels[top]:.6g}"

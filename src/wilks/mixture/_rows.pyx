@@ -1,0 +1,112 @@
+"""Rows of data as the kernels read them, and ways to make them fewer."""
+
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from wilks._compiled.streams cimport Stream, open_stream, uniform
+
+
+cdef class Rows:
+    """A view of `n` rows in padded columns (d, stride), with optional frequencies (stride)."""
+
+    @staticmethod
+    def view(
+        const double[:, ::1] columns, const double[::1] frequency, Py_ssize_t first, Py_ssize_t n,
+        double total,
+    ):
+        cdef Rows rows = Rows()
+        rows.borrowed = columns, frequency
+        rows.table = Table(
+            <double*>&columns[0, first], NULL, n, columns.shape[0], columns.shape[1], total
+        )
+        if frequency is not None:
+            rows.table.frequency = <double*>&frequency[first]
+        return rows
+
+    def distinct(self, Py_ssize_t most):
+        """The distinct rows (d, m) and their frequencies, or None if there are over `most`."""
+        cdef Rows rows = empty_rows(min(most, self.table.n), self.table.d, True)
+        cdef bint fits
+        with nogil:
+            fits = rows.collapse(&self.table)
+        if not fits:
+            return None
+        columns = np.asarray(<double[:rows.table.d, :rows.table.stride]>rows.table.x)
+        frequency = np.asarray(<double[:rows.table.n]>rows.table.frequency)
+        return columns[:, :rows.table.n].copy(), frequency.copy()
+
+    cdef bint collapse(self, const Table* source) noexcept nogil:
+        """Become the distinct rows of `source`, with frequencies. Fails if they do not fit."""
+        cdef Table* out = &self.table
+        cdef Py_ssize_t i, c, slot, row
+        cdef uint64_t key, bits
+        cdef double value
+        memset(self.slots, 0, self.n_slots * sizeof(Py_ssize_t))
+        out.n, out.total = 0, source.total
+        for i in range(source.n):
+            key = 0
+            for c in range(source.d):
+                value = source.x[c * source.stride + i] + 0.0  # Adding zero turns -0.0 into 0.0.
+                memcpy(&bits, &value, sizeof(double))
+                key = (key ^ bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15ULL
+                key ^= key >> 32
+            slot = key & (self.n_slots - 1)
+            while self.slots[slot] and not same_row(source, i, out, self.slots[slot] - 1):
+                slot = (slot + 1) & (self.n_slots - 1)
+            if not self.slots[slot]:
+                if out.n == self.capacity:
+                    return False
+                copy_row(source, i, out, out.n)
+                out.frequency[out.n] = 0.0
+                out.n += 1
+                self.slots[slot] = out.n
+            row = self.slots[slot] - 1
+            out.frequency[row] += source.frequency[i] if source.frequency else 1.0
+        return True
+
+    cdef void thin(self, const Table* source) noexcept nogil:
+        """Fill up with one row from each equal stretch of `source`."""
+        cdef Table* out = &self.table
+        cdef Stream stream
+        cdef Py_ssize_t i, row
+        cdef double stretch = <double>source.n / self.capacity
+        open_stream(&stream, 0, 0)
+        out.n, out.total = self.capacity, 0.0
+        for i in range(self.capacity):
+            row = min(<Py_ssize_t>((i + uniform(&stream)) * stretch), source.n - 1)
+            copy_row(source, row, out, i)
+            out.frequency[i] = source.frequency[row] if source.frequency else 1.0
+            out.total += out.frequency[i]
+
+
+cdef inline bint same_row(
+    const Table* a, Py_ssize_t i, const Table* b, Py_ssize_t j
+) noexcept nogil:
+    cdef Py_ssize_t c
+    for c in range(a.d):
+        if a.x[c * a.stride + i] != b.x[c * b.stride + j]:
+            return False
+    return True
+
+
+cdef inline void copy_row(
+    const Table* source, Py_ssize_t i, Table* out, Py_ssize_t j
+) noexcept nogil:
+    cdef Py_ssize_t c
+    for c in range(source.d):
+        out.x[c * out.stride + j] = source.x[c * source.stride + i]
+
+
+cdef Rows empty_rows(Py_ssize_t capacity, Py_ssize_t d, bint weighted):
+    """Room for `capacity` rows. Only weighted rows can `collapse` or `thin`."""
+    cdef Rows rows = Rows()
+    cdef Py_ssize_t stride = (capacity + 7) // 8 * 8
+    rows.memory, rows.capacity = Arena(), capacity
+    rows.table = Table(rows.memory.take(d * stride), NULL, capacity, d, stride, capacity)
+    if weighted:
+        rows.table.frequency = rows.memory.take(stride)
+        rows.n_slots = 1 << int(2 * capacity).bit_length()
+        rows.slots = <Py_ssize_t*>rows.memory.take(rows.n_slots)
+    return rows

@@ -1,0 +1,186 @@
+"""The data of a fit: centred, reduced to distinct rows, and with their rounding known."""
+
+import hashlib
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wilks._arguments import real_number
+from wilks._arrays import Floats, frozen, padded_zeros
+from wilks.mixture._input import (
+    LARGEST_VALUE,
+    Columns,
+    label_columns,
+    read_columns,
+    read_frequencies,
+)
+from wilks.mixture._rounding import Rounding, describe_coarseness, detect, tally
+from wilks.mixture._rows import Rows
+
+# Up to this many distinct rows are sorted and counted, so that neither their order nor the
+# choice between repeats and frequencies changes one bit of a fit.
+MOST_DISTINCT = 40_000
+# Rounding is judged from this many rows. A grid that leaves no tie among them is harmless.
+_MOST_SURVEYED = 100_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sample:
+    """`n_rows` stored rows, which stand for `total` observations."""
+
+    columns: Floats  # (d, stride), less `centre`
+    frequency: Floats | None
+    n_rows: int
+    total: float
+    names: tuple[Hashable, ...] | None
+    centre: Floats  # an observed value of each column, so that every grid passes through zero
+    spreads: Floats
+    rounding: tuple[Rounding, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def d(self) -> int:
+        return len(self.columns)
+
+    @property
+    def steps(self) -> Floats:
+        return np.array([rounding.step for rounding in self.rounding])
+
+    def label(self, column: int) -> str:
+        """How a message refers to a column."""
+        return label_columns(self.names, self.d, [column])
+
+    def rows(self, first: int = 0, count: int | None = None) -> Rows:
+        """The kernels' view of all rows, or of `count` from `first`, a multiple of 8."""
+        count = self.n_rows - first if count is None else min(count, self.n_rows - first)
+        return Rows.view(self.columns, self.frequency, first, count, self.total)
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(self.centre.tobytes() + self.total.hex().encode())
+        for values in *self.columns, *([] if self.frequency is None else [self.frequency]):
+            digest.update(values[: self.n_rows].data)
+        return digest.hexdigest()
+
+    @cached_property
+    def collinear(self) -> str | None:
+        """The columns that are linear functions of one another, if any are."""
+        if self.d == 1:
+            return None
+        involved = self._dependent(_survey(self.n_rows, 20 * self.d + 1_000))
+        if involved and self.n_rows > 20 * self.d + 1_000:
+            involved = self._dependent(np.arange(self.n_rows))
+        return label_columns(self.names, self.d, involved) if involved else None
+
+    def _dependent(self, rows: Any) -> list[int]:
+        gram = np.zeros((self.d + 1, self.d + 1))
+        for block in np.array_split(rows, len(rows) // 10_000 + 1):
+            z = np.vstack([self.columns[:, block] / self.spreads[:, None], np.ones(len(block))])
+            # Scaling a row keeps the rank, and stops one far outlier from passing for a line.
+            z /= np.abs(z).max(axis=0)
+            gram += z @ z.T
+        lengths = np.sqrt(np.diag(gram)) + 1e-300
+        values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
+        loadings = np.abs(vectors[:-1, values < 1e-12])
+        return [int(c) for c in np.flatnonzero((loadings > 1e-4).any(axis=1))]
+
+
+def read_sample(x: Any, sample_weight: Any = None, resolution: Any = "auto") -> Sample:
+    """Check and copy the caller's data."""
+    data = read_columns(x)
+    frequency = None
+    if sample_weight is not None:
+        frequency = read_frequencies(sample_weight, data.n)
+        if not frequency[: data.n].all():
+            kept = frequency > 0
+            data, frequency = _repack(data.values[:, kept], frequency[kept], data)
+    total = float(data.n if frequency is None else frequency.sum())
+    if distinct := Rows.view(data.values, frequency, 0, data.n, total).distinct(MOST_DISTINCT):
+        values, counts = distinct
+        order = np.lexsort(values[::-1])
+        data, frequency = _repack(values[:, order], counts[order], data)
+        total = float(counts[order].sum())
+
+    d, surveyed = len(data.values), _survey(data.n, _MOST_SURVEYED)
+    centre, spreads, rounding, notes = np.empty(d), np.empty(d), [], []
+    for c, given in enumerate(_read_resolution(resolution, d)):
+        column = data.values[c, : data.n]
+        for rows in surveyed, slice(data.n):
+            levels, counts = tally(column[rows], None if frequency is None else frequency[rows])
+            if len(levels) > 1:
+                break
+        centre[c] = levels[len(levels) // 2]
+        spreads[c] = _spread(levels - centre[c], centre[c], data.label(c), total)
+        found = detect(levels - centre[c], counts)
+        rounding.append(found if given is None else Rounding(given, levels[:0]))
+        if coarseness := describe_coarseness(levels, counts, found.step):
+            notes.append(
+                f"The data are not normal at all: {data.label(c)} {coarseness}. Extra "
+                "components may describe that, not separate groups."
+            )
+        column -= centre[c]
+    return Sample(
+        columns=frozen(data.values),
+        frequency=frequency,
+        n_rows=data.n,
+        total=total,
+        names=data.names,
+        centre=frozen(centre),
+        spreads=frozen(spreads),
+        rounding=tuple(rounding),
+        notes=tuple(notes),
+    )
+
+
+def _repack(values: Floats, counts: Floats, like: Columns) -> tuple[Columns, Floats | None]:
+    d, n = values.shape
+    packed = padded_zeros(d + 1, n)
+    packed[:d, :n], packed[d, :n] = values + 0.0, counts
+    return Columns(packed[:d], n, like.names), None if (counts == 1).all() else packed[d]
+
+
+def _survey(n: int, most: int) -> Any:
+    """Up to `most` row numbers, spread without a period that the data could share."""
+    if n <= most:
+        return np.arange(n)
+    edges = np.arange(most + 1) * n // most
+    return edges[:-1] + (np.arange(most) * 0.6180339887498949 % 1 * np.diff(edges)).astype(np.intp)
+
+
+def _spread(offsets: Floats, centre: float, label: str, total: float) -> float:
+    if total <= 1:
+        raise ValueError(
+            f"The data amount to {total:g} observations, too few to fit anything. Pass one row for "
+            "each observation; sample_weight, if given, holds frequencies, not shares."
+        )
+    if len(offsets) == 1:
+        raise ValueError(
+            f"There is no variation in {label}: it is constant at {centre:g}, so it has no "
+            "variance to estimate. Drop the column."
+        )
+    spread = float(np.partition(np.abs(offsets), len(offsets) // 2)[len(offsets) // 2])
+    if spread < 1 / LARGEST_VALUE:
+        raise ValueError(
+            f"The values in {label} differ by about {spread:.1g}, under the limit of "
+            f"{1 / LARGEST_VALUE:g}. Rescale the column."
+        )
+    return spread
+
+
+def _read_resolution(resolution: Any, d: int) -> Sequence[float | None]:
+    """Each column's step, or None where it is to be detected."""
+    steps = list(resolution) if np.ndim(resolution) else [resolution] * d
+    if len(steps) != d:
+        raise ValueError(
+            f"resolution has {len(steps)} entries for {d} columns. Give one step for all, one "
+            "for each, 'auto', or None for data that are not rounded."
+        )
+    return [
+        None
+        if isinstance(step, str) and step.strip().lower() == "auto"
+        else real_number("resolution", 0 if step is None else step, 0, LARGEST_VALUE)
+        for step in steps
+    ]

@@ -1,0 +1,27 @@
+from wilks.mixture._em cimport EM, Run
+from wilks.mixture._family cimport Family, Starts
+from wilks.mixture._rows cimport Rows
+
+
+cdef class Search:
+    cdef readonly Family family
+    cdef Starts starts
+    cdef EM em
+    cdef Rows sample
+    cdef Run* runs  # the survivors, best first, and one free run after them
+    cdef Py_ssize_t n_runs, room, max_iter
+    cdef Py_ssize_t n_started, n_finished, n_at_optimum
+    cdef double tol
+
+    cdef double* blank(self) noexcept nogil
+    cdef int enter(self, Py_ssize_t k, bint feasible, Py_ssize_t keep) except -1 nogil
+    cdef void rank(self) noexcept nogil
+    cdef int advance(self, Py_ssize_t keep, Py_ssize_t passes, double tol) except -1 nogil
+    cdef int screen(self, const double* base, Py_ssize_t k, Py_ssize_t n_starts) except -1 nogil
+    cdef int finish(self) except -1 nogil
+    cdef int refine(self, const double* theta, Py_ssize_t k) except -1 nogil
+    cdef int grow(
+        self, const double* base, Py_ssize_t k, Py_ssize_t n_starts, const double* given=*,
+        Py_ssize_t n_given=*,
+    ) except -1 nogil
+    cdef int expect_rows(self, Py_ssize_t n) except -1

@@ -1,0 +1,222 @@
+"""The search for the best of many local maxima, by successive halving.
+
+Every start gets a short run. The better ones run longer, a few run until they nearly stop,
+and the winner runs to the full tolerance. Long data are screened on a sample of their rows.
+"""
+
+from libc.math cimport INFINITY
+from libc.stdlib cimport getenv, atof
+
+import numpy as np
+
+from wilks._compiled.linalg cimport copy
+from wilks.mixture._family cimport FLAGS, SINGULAR, WEIGHT, flagged
+from wilks.mixture._rows cimport Table, empty_rows
+
+cpdef enum Limit:
+    MOST_ROWS_SCREENED = 20_000
+
+cdef enum:
+    MOST_SURVIVORS = 64
+    MOST_RESCUES = 3
+
+cdef double TUNE[10]
+TUNE[:] = [4, 6, 0.5, 1e-5, 1, 6, 0.5, 0, 0, 0]
+def tune(values):
+    for i, v in values.items():
+        TUNE[i] = v
+
+cdef double SAME_OPTIMUM = 0.01
+
+
+cdef inline double merit(const Run* run, Py_ssize_t record) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double value = run.objective
+    if not value > -INFINITY:
+        return -INFINITY
+    if not run.converged and run.gain < INFINITY:
+        value += TUNE[4] * run.gain
+    for j in range(run.k):
+        if flagged(run.best + j * record, SINGULAR):
+            return value - 1e12
+    return value
+
+
+cdef class Search:
+    """Fits of up to `family.capacity` components, from at most `n_starts` starts each.
+
+    The result of `refine` and `grow` is `runs[0]`.
+    """
+
+    def __init__(
+        self, Family family, Starts starts, Py_ssize_t n_starts, Py_ssize_t max_iter, double tol
+    ):
+        self.family, self.starts, self.em = family, starts, EM(family)
+        self.max_iter, self.tol = max_iter, tol
+        self.room = survivors(n_starts) + MOST_RESCUES
+        self.runs = <Run*>self.em.memory.take((self.room + 1) * sizeof(Run) // sizeof(double) + 1)
+        for i in range(self.room + 1):
+            self.em.equip(&self.runs[i])
+
+    cdef int expect_rows(self, Py_ssize_t n) except -1:
+        """Make room to search `n` rows."""
+        if n > 2 * MOST_ROWS_SCREENED and self.sample is None:
+            self.sample = empty_rows(MOST_ROWS_SCREENED, self.family.d, True)
+        return 0
+
+    cdef double* blank(self) noexcept nogil:
+        """Where to write the next start."""
+        return self.runs[self.n_runs].following
+
+    cdef int enter(self, Py_ssize_t k, bint feasible, Py_ssize_t keep) except -1 nogil:
+        """Give the start in `blank` a short run, and keep the `keep` best runs."""
+        cdef Run* run = &self.runs[self.n_runs]
+        self.family.admit(run.following, k)
+        if feasible:
+            self.family.conform(run.following, k)
+        self.em.begin(run, k, feasible)
+        self.em.climb(run, min(<Py_ssize_t>TUNE[0], self.max_iter), self.tol * self.family.rows.total)
+        self.n_started += 1
+        self.n_runs += 1
+        self.rank()
+        self.n_runs = min(self.n_runs, keep, self.room)
+        return 0
+
+    cdef void rank(self) noexcept nogil:
+        cdef Py_ssize_t i, j, record = self.family.record
+        for i in range(1, self.n_runs):
+            j = i
+            # The margin keeps rounding error from choosing between equal optima.
+            while j and merit(&self.runs[j], record) > merit(&self.runs[j - 1], record) + 1e-7:
+                self.runs[j], self.runs[j - 1] = self.runs[j - 1], self.runs[j]
+                j -= 1
+
+    cdef int advance(self, Py_ssize_t keep, Py_ssize_t passes, double tol) except -1 nogil:
+        """Keep the `keep` best runs, and continue each for up to `passes`."""
+        cdef Py_ssize_t i
+        cdef Run* run
+        self.n_runs = min(self.n_runs, keep)
+        for i in range(self.n_runs):
+            run = &self.runs[i]
+            self.em.climb(run, min(run.n_iter + passes, self.max_iter), tol * self.family.rows.total)
+        self.rank()
+        return 0
+
+    cdef int screen(self, const double* base, Py_ssize_t k, Py_ssize_t n_starts) except -1 nogil:
+        """Leave the finalists among `n_starts` starts."""
+        cdef Py_ssize_t index, keep = survivors(n_starts), passes = <Py_ssize_t>TUNE[1]
+        cdef Py_ssize_t finalists = max(2, n_starts // <Py_ssize_t>TUNE[5])
+        cdef double loose = max(self.tol, TUNE[3]) if self.tol else 0.0
+        self.starts.survey(base, k)
+        for index in range(n_starts):
+            if self.starts.propose(base, k, index, self.blank()):
+                self.enter(k + 1, False, keep)
+        while keep > finalists:
+            self.advance(keep, passes, loose)
+            keep = max(<Py_ssize_t>(keep * TUNE[6]), finalists)
+            passes *= 2
+        return self.advance(keep, self.max_iter, loose)
+
+    cdef int finish(self) except -1 nogil:
+        """Run the winner to the full tolerance, retry it, and put its components in order."""
+        cdef Py_ssize_t i, j, k = self.runs[0].k, record = self.family.record
+        cdef Py_ssize_t n_started = self.n_started
+        cdef double* theta
+        cdef double tolerance = self.tol * self.family.rows.total
+        self.n_finished, self.n_at_optimum = self.n_runs, 0
+        for i in range(self.n_runs):
+            if self.runs[0].objective - self.runs[i].objective < SAME_OPTIMUM:
+                self.n_at_optimum += 1
+        self.advance(1, self.max_iter, self.tol)
+        for j in range(k if self.runs[0].converged else 0):
+            copy(self.runs[0].best, k * record, self.blank())
+            if self.starts.retry(self.blank(), k, j):
+                self.enter(k, False, 2)
+                self.advance(2, self.max_iter, self.tol)
+                self.n_runs = 1
+        self.n_started = n_started
+        theta = self.runs[0].best
+        for i in range(1, k):
+            j = i
+            while j and self.family.precedes(theta + j * record, theta + (j - 1) * record):
+                copy(theta + j * record, record, self.blank())
+                copy(theta + (j - 1) * record, record, theta + j * record)
+                copy(self.blank(), record, theta + (j - 1) * record)
+                j -= 1
+        return 0
+
+    cdef int refine(self, const double* theta, Py_ssize_t k) except -1 nogil:
+        """One run from `theta`, which for one component may be NULL."""
+        self.n_runs = self.n_started = 0
+        if theta:
+            copy(theta, k * self.family.record, self.blank())
+        else:
+            self.family.start(self.blank())
+        self.enter(k, theta != NULL, 1)
+        return self.finish()
+
+    cdef int grow(
+        self, const double* base, Py_ssize_t k, Py_ssize_t n_starts, const double* given=NULL,
+        Py_ssize_t n_given=0,
+    ) except -1 nogil:
+        """Search for k + 1 components, from a fit of k and from `n_given` other starts."""
+        cdef Py_ssize_t i, size = (k + 1) * self.family.record
+        cdef Table every_row = self.family.rows
+        cdef double loose = max(self.tol, TUNE[3]) if self.tol else 0.0
+        self.n_runs = self.n_started = 0
+        if every_row.n > 2 * MOST_ROWS_SCREENED:
+            self.sample.thin(&every_row)
+            self.family.rows = self.sample.table
+            if not every_row.frequency:
+                self.family.rows.frequency = NULL
+            self.screen(base, k, n_starts)
+            self.family.rows = every_row
+            for i in range(self.n_runs):
+                copy(self.runs[i].best, size, self.runs[i].following)
+                self.em.begin(&self.runs[i], k + 1, False)
+        elif n_starts:
+            self.screen(base, k, n_starts)
+        for i in range(MOST_RESCUES if n_starts else 0):
+            if self.starts.rescue(base, k, i, self.blank()):
+                self.enter(k + 1, False, self.room)
+        for i in range(n_given):
+            copy(given + i * size, size, self.blank())
+            self.enter(k + 1, True, self.room)
+        self.advance(self.n_runs, self.max_iter, loose)
+        return self.finish()
+
+    def fit(
+        self, Rows rows, const double[:, ::1] base, const double[:, :, ::1] given,
+        Py_ssize_t n_starts,
+    ):
+        """Grow `base` by one component; or without a base refine `given[0]`; or fit one.
+
+        Returns theta and the search's record.
+        """
+        cdef Py_ssize_t n_given = 0 if given is None else given.shape[0]
+        cdef const double* first = &given[0, 0, 0] if n_given else NULL
+        cdef bint grows = base is not None
+        self.expect_rows(rows.table.n)
+        self.family.rows = rows.table
+        with nogil:
+            if grows:
+                self.grow(&base[0, 0], base.shape[0], n_starts, first, n_given)
+            else:
+                self.refine(first, given.shape[1] if n_given else 1)
+        cdef Run* run = &self.runs[0]
+        theta = np.empty((run.k, self.family.record))
+        cdef double[:, ::1] out = theta
+        copy(run.best, run.k * self.family.record, &out[0, 0])
+        return theta, {
+            "loglik": run.loglik,
+            "objective": run.objective,
+            "converged": run.converged,
+            "n_iter": run.n_iter,
+            "n_starts": self.n_started,
+            "n_finished": self.n_finished,
+            "n_at_optimum": self.n_at_optimum,
+        }
+
+
+cdef inline Py_ssize_t survivors(Py_ssize_t n_starts) noexcept nogil:
+    return min(max(2, <Py_ssize_t>(n_starts * TUNE[2])), <Py_ssize_t>MOST_SURVIVORS)

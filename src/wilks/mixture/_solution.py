@@ -1,0 +1,64 @@
+"""Running the compiled search from Python."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wilks._compiled.threads import Workers
+from wilks.mixture._family import Flag
+from wilks.mixture._sample import Sample
+from wilks.mixture._settings import Settings
+from wilks.mixture.gaussian.engine import Parameters, build_search
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Solution:
+    """The best maximum that a search found, and how the search went."""
+
+    parameters: Parameters
+    loglik: float
+    objective: float  # `loglik` less the prices of going under the size floor
+    converged: bool
+    n_iter: int
+    n_starts: int
+    n_finished: int
+    n_at_optimum: int
+
+    @property
+    def singular(self) -> bool:
+        return bool((self.parameters.flags & Flag.SINGULAR).any())
+
+
+class Solver:
+    """Fits of up to `largest` components of one model to one sample, for one thread."""
+
+    def __init__(
+        self, sample: Sample, settings: Settings, largest: int, workers: Workers | None = None
+    ) -> None:
+        self._settings, self._rows = settings, sample.rows()
+        self._family, self._search = build_search(
+            sample, settings, largest, settings.starts_for(largest), workers=workers
+        )
+
+    def chain(self, k: int, given: Sequence[Parameters] = ()) -> Iterator[Solution]:
+        """Fits of 1 to k components, each searched from the one before, the last also from `given`."""
+        solution = self.solve(None)
+        yield solution
+        for size in range(2, k + 1):
+            n_starts = self._settings.starts_for(size)
+            solution = self.solve(solution, n_starts, given if size == k else ())
+            yield solution
+
+    def solve(
+        self, smaller: Solution | None, n_starts: int = 0, given: Sequence[Parameters] = ()
+    ) -> Solution:
+        """Search from `n_starts` starts with one more component than `smaller`, and from `given`.
+
+        With neither, fit one component.
+        """
+        pack = self._family.pack
+        base = None if smaller is None else pack(*smaller.parameters)
+        others = np.array([pack(*parameters) for parameters in given]) if given else None
+        theta, record = self._search.fit(self._rows, base, others, n_starts)
+        return Solution(parameters=Parameters(*self._family.unpack(theta)), **record)

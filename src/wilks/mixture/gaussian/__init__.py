@@ -1,0 +1,1 @@
+"""Gaussian components under the 14 covariance models."""

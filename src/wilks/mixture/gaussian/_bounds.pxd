@@ -1,0 +1,40 @@
+from wilks._compiled.arena cimport Arena
+from wilks.mixture.gaussian._shapes cimport Shapes
+
+
+cdef class Bounds:
+    cdef Arena memory
+    cdef Shapes shapes
+    cdef Py_ssize_t d
+    cdef bint has_scale_floor, has_size_floor, suspended
+    cdef double least_ratio
+    cdef double* scale_floor
+    cdef double* noise
+    cdef double* pooled
+    cdef double* floor
+    cdef double* clipped
+    cdef double* whitener
+    cdef double* bases
+    cdef double* values
+    cdef double* work
+
+    cdef bint clearly_met(self, const double* theta, Py_ssize_t k, double n) noexcept nogil
+    cdef bint enforce(
+        self, double* scatters, const double* sizes, const double* theta, Py_ssize_t k, double n,
+        double* out,
+    ) noexcept nogil
+    cdef void pool(self, const double* theta, Py_ssize_t k) noexcept nogil
+    cdef bint above(self, const double* matrix, const double* floor) noexcept nogil
+    cdef void clip(self, double* matrix, const double* floor) noexcept nogil
+    cdef bint is_noise(self, const double* matrix, const double* mean) noexcept nogil
+    cdef bint apply_size_floor(
+        self, double* scatters, const double* theta, Py_ssize_t k, double n, double* out
+    ) noexcept nogil
+    cdef double gain_under_floor(self, const double* scatter, const double* own) noexcept nogil
+    cdef void apply_ratio(
+        self, double* scatters, const double* sizes, Py_ssize_t k, double* out
+    ) noexcept nogil
+    cdef double decompose(
+        self, const double* matrices, Py_ssize_t step, Py_ssize_t k
+    ) noexcept nogil
+    cdef void repair(self, double* theta, Py_ssize_t k) noexcept nogil

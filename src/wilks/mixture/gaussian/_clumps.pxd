@@ -1,0 +1,21 @@
+from wilks._compiled.arena cimport Arena
+from wilks.mixture.gaussian._steps cimport Gaussian
+
+
+cdef struct Entry:
+    double key
+    Py_ssize_t row
+
+
+cdef class Clumps:
+    cdef Gaussian family
+    cdef Arena memory
+    cdef Entry* entries
+    cdef double* whitener
+    cdef double* z
+    cdef double* log_density
+    cdef Py_ssize_t room
+
+    cdef Py_ssize_t find(
+        self, const double* base, Py_ssize_t k, double* rows, double* narrowing
+    ) except -2 nogil

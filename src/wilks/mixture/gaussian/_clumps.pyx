@@ -1,0 +1,102 @@
+"""A scan for a few rows packed far more tightly than a fit expects.
+
+Random starts almost never land on such a group. The scan reports one only if it would pay
+both the size floor's price and BIC's, since every sample has chance clumps that do not.
+"""
+
+from libc.math cimport M_E, M_PI, log
+from libc.stdlib cimport qsort
+
+from wilks._compiled.linalg cimport copy, log_determinant, whiten_with_ridge, whitened_trace
+from wilks.mixture._family cimport TILE
+from wilks.mixture._rows cimport Table
+
+cdef enum:
+    MOST_ROWS = 40_000
+    MOST_PAIRS = 2_000_000
+    SHELLS = 6
+
+# In pooled standard deviations. Each further shell has a third of the radius.
+cdef double REACH = 0.12
+
+
+cdef int by_key(const void* a, const void* b) noexcept nogil:
+    return ((<Entry*>a).key > (<Entry*>b).key) - ((<Entry*>a).key < (<Entry*>b).key)
+
+
+cdef class Clumps:
+    def __init__(self, Gaussian family):
+        self.family, self.memory = family, Arena()
+        self.whitener = self.memory.take(family.d * family.d)
+
+    cdef Py_ssize_t find(
+        self, const double* base, Py_ssize_t k, double* rows, double* narrowing
+    ) except -2 nogil:
+        """A row in the best clump, or -1. Sets its size, and its variance over the pooled one."""
+        cdef Table* table = &self.family.rows
+        cdef Py_ssize_t n = table.n, d = table.d, i, j, a, b, shell, low = 0, best = -1, stride
+        cdef double counts[SHELLS]
+        cdef double squares[SHELLS]
+        cdef double distance, limit, count, variance, gain, volume, rounding, frequency
+        cdef double reach = REACH * REACH * d
+        cdef double most = 0.5 * (d + 1 + self.family.n_sums) * log(table.total)
+        if n > MOST_ROWS:
+            return -1
+        if n > self.room:
+            with gil:
+                self.room = max(n, 2 * self.room)
+                self.entries = <Entry*>self.memory.take(2 * self.room)
+                self.z = self.memory.take(self.room * d)
+                self.log_density = self.memory.take(self.room + TILE)
+        i = 0
+        while i < n:
+            copy(self.family.log_densities(base, k, i), TILE, self.log_density + i)
+            i += TILE
+        self.family.bounds.pool(base, k)
+        whiten_with_ridge(self.family.bounds.pooled, d, False, self.whitener)
+        volume = log_determinant(self.whitener, d) + d * log(2.0 * M_PI * M_E)
+        rounding = whitened_trace(self.whitener, self.family.bounds.scale_floor, d, True) / d
+        for i in range(n):
+            self.entries[i] = Entry(table.x[i] * self.whitener[0], i)
+        qsort(self.entries, n, sizeof(Entry), by_key)
+        for i in range(n):
+            for a in range(d):
+                self.z[i * d + a] = 0.0
+                for b in range(a + 1):
+                    self.z[i * d + a] += (
+                        self.whitener[a * d + b] * table.x[b * table.stride + self.entries[i].row]
+                    )
+        # About a tenth of the rows are within reach of each in the first column.
+        stride = 1 + n * (n // 10) // MOST_PAIRS
+        i = 0
+        while i < n:
+            for shell in range(SHELLS):
+                counts[shell] = squares[shell] = 0.0
+            while self.entries[low].key < self.entries[i].key - REACH:
+                low += 1
+            j = low
+            while j < n and self.entries[j].key <= self.entries[i].key + REACH:
+                distance, a = 0.0, d - 1
+                while a >= 0 and distance < reach:
+                    distance += (self.z[j * d + a] - self.z[i * d + a]) ** 2
+                    a -= 1
+                frequency = table.frequency[self.entries[j].row] if table.frequency else 1.0
+                shell, limit = 0, reach
+                while shell < SHELLS and distance < limit:
+                    counts[shell] += frequency
+                    squares[shell] += frequency * distance
+                    shell, limit = shell + 1, limit / 9.0
+                j += 1
+            for shell in range(SHELLS):
+                count = counts[shell]
+                if count <= d + 1.5 or not squares[shell] > 0.0:
+                    break
+                variance = squares[shell] / (count * d) + rounding
+                gain = count * (
+                    log(count / table.total) - 0.5 * (volume + d * log(variance))
+                    - self.log_density[self.entries[i].row] - 1.0
+                )
+                if gain > most:
+                    most, best, rows[0], narrowing[0] = gain, self.entries[i].row, count, variance
+            i += stride
+        return best

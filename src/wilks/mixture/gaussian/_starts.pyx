@@ -1,0 +1,241 @@
+"""Where a Gaussian mixture's search begins: splits and extensions of a smaller fit, and fresh draws.
+
+A start is a smooth function of the smaller fit and of a fixed random stream, in the units of
+the component that it comes from. So it ignores the order of the rows and the columns' scales.
+"""
+
+from libc.math cimport INFINITY, M_PI, M_E, cos, fabs, floor, log, pow, sqrt
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport qsort
+
+from wilks._compiled.arena cimport Arena
+from wilks._compiled.linalg cimport (
+    add_scaled, congruence, copy, eigen, eigen_work, scale, set_diagonal, unwhiten,
+)
+from wilks._compiled.streams cimport Stream, fill_normal, open_stream, uniform
+from wilks.mixture._family cimport COLLAPSED, ON_SIZE_FLOOR, TILE, WEIGHT, Starts, flagged
+from wilks.mixture._rows cimport Table
+from wilks.mixture.gaussian._clumps cimport Clumps
+from wilks.mixture.gaussian._record cimport covariance_of, mean_of, whitener_of
+from wilks.mixture.gaussian._steps cimport Gaussian
+
+cdef enum Kind:
+    SPLIT, TAIL, CORE, SPOT, FRESH, LOPSIDED
+
+cdef int CYCLE[64]
+cdef int N_CYCLE = 0
+cdef double T[16]
+T[:] = [0.9, 2.0, 0.4, 0.05, 0.15, 0.1, 0.3, 0.2, 1.0, 0, 0, 0, 0, 0, 0, 0]
+def tune(cycle, values={}):
+    global N_CYCLE
+    N_CYCLE = len(cycle)
+    for i, c in enumerate(cycle):
+        CYCLE[i] = "STCPFL".index(c)
+    for i, v in values.items():
+        T[i] = v
+tune("STPTPCFTPS")
+
+
+cdef class GaussianStarts(Starts):
+    cdef Gaussian family
+    cdef Clumps clumps
+    cdef Arena memory
+    cdef uint64_t seed
+    cdef Stream stream
+    cdef Py_ssize_t used[6]
+    cdef double* direction
+    cdef double* variances
+    cdef double* matrix
+    cdef double* basis
+    cdef double* work
+
+    def __init__(self, Gaussian family, uint64_t seed):
+        cdef Py_ssize_t d = family.d
+        self.family, self.seed, self.memory = family, seed, Arena()
+        self.clumps = Clumps(family)
+        self.direction = self.memory.take(d)
+        self.variances = self.memory.take(d)
+        self.matrix = self.memory.take(d * d)
+        self.basis = self.memory.take(d * d)
+        self.work = self.memory.take(eigen_work(d) + d)
+
+    cdef int survey(self, const double* base, Py_ssize_t k) except -1 nogil:
+        cdef Py_ssize_t a, j, d = self.family.d
+        cdef const double* own
+        cdef double centre, offset
+        for a in range(6):
+            self.used[a] = 0
+        for a in range(d):
+            centre = self.variances[a] = 0.0
+            for j in range(k):
+                own = base + j * self.family.record
+                centre += own[<int>WEIGHT] * mean_of(own, d)[a]
+            for j in range(k):
+                own = base + j * self.family.record
+                offset = mean_of(own, d)[a] - centre
+                self.variances[a] += own[<int>WEIGHT] * (
+                    covariance_of(own)[a * d + a] + offset * offset
+                )
+        return 0
+
+    cdef bint propose(
+        self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
+    ) noexcept nogil:
+        cdef Py_ssize_t d = self.family.d, record = self.family.record, turn, j, a
+        cdef int kind = SPLIT if index < k else CYCLE[(index - k + 1) % N_CYCLE]
+        cdef double* parent
+        cdef double* child = out + k * record
+        cdef double radius
+        if self.family.shapes.equal and kind == CORE:
+            kind = FRESH
+        if self.family.shapes.equal and kind == SPOT:
+            kind = LOPSIDED
+        turn, j = self.used[kind] // k, self.used[kind] % k
+        self.used[kind] += 1
+        if kind == FRESH:
+            open_stream(&self.stream, self.seed, index)
+            self.scatter_afresh(base, k, out)
+            return True
+        parent = out + j * record
+        copy(base, k * record, out)
+        copy(parent, record, child)
+        # Consecutive turns go in opposite directions.
+        open_stream(&self.stream, self.seed + 1 + kind, (turn // 2) * k + j)
+        self.draw_direction(parent, -1.0 if turn % 2 else 1.0)
+        radius = 0.5 + 0.618034 * (turn // 2)
+        radius -= floor(radius)
+        if kind == SPLIT:
+            if turn == 0:
+                self.find_long_axis(parent)
+            elif turn % 2 == 0:
+                open_stream(&self.stream, self.seed + 9, turn * k + j)
+                self.draw_direction(parent, 1.0)
+            self.split(parent, child, 0.5 if d > 1 or turn == 0 else (0.25 if turn % 2 else 0.75))
+        elif kind == LOPSIDED:
+            self.split(parent, child, T[7])
+        elif kind == TAIL:
+            self.bud(parent, child, T[1] * (0.5 + radius), T[2], T[3])
+        elif kind == SPOT:
+            self.bud(parent, child, T[8] * 1.6 * radius, pow(T[4] * T[4], 1.0 / (1 + d)), T[5])
+        elif turn % 2:
+            self.bud(parent, child, 0.0, 1.0 / T[6], 0.1)
+        else:
+            self.bud(parent, child, 0.0, pow(T[6], 2.0 / (1 + d)), 0.3)
+        return True
+
+    cdef void draw_direction(self, const double* parent, double sign) noexcept nogil:
+        """A random `direction`, one of the parent's standard deviations long."""
+        cdef Py_ssize_t a, d = self.family.d
+        cdef double length = 0.0
+        fill_normal(&self.stream, d, self.direction)
+        for a in range(d):
+            length += self.direction[a] * self.direction[a]
+        scale(self.direction, sign / sqrt(length), d, self.direction)
+        unwhiten(whitener_of(parent, d), d, self.direction)
+
+    cdef void find_long_axis(self, const double* parent) noexcept nogil:
+        """The `direction` in which the parent is widest, once the columns are standardised."""
+        cdef Py_ssize_t a, b, d = self.family.d
+        for a in range(d):
+            for b in range(d):
+                self.matrix[a * d + b] = covariance_of(parent)[a * d + b] / (
+                    sqrt(self.variances[a]) * sqrt(self.variances[b])
+                )
+            # Breaks the tie between uncorrelated columns in a way that rounding cannot.
+            self.matrix[a * d + a] *= 1.0 - 1e-5 * a
+        eigen(self.matrix, d, False, self.basis, self.direction, self.work)
+        scale(self.basis + (d - 1) * d, sqrt(self.direction[d - 1]), d, self.direction)
+        for a in range(d):
+            self.direction[a] *= sqrt(self.variances[a])
+
+    cdef void split(self, double* parent, double* child, double share) noexcept nogil:
+        """Move the two apart along `direction`, keeping their joint mean and covariance."""
+        cdef Py_ssize_t a, b, d = self.family.d
+        cdef double reach = T[0], odds = sqrt(share / (1.0 - share))
+        child[<int>WEIGHT] *= share
+        parent[<int>WEIGHT] *= 1.0 - share
+        add_scaled(self.direction, reach / odds, d, mean_of(child, d))
+        add_scaled(self.direction, -reach * odds, d, mean_of(parent, d))
+        for a in range(d):
+            for b in range(d):
+                if a == b or not self.family.shapes.diagonal:
+                    covariance_of(parent)[a * d + b] -= (
+                        reach * reach * (self.direction[a] * self.direction[b])
+                    )
+        copy(covariance_of(parent), d * d, covariance_of(child))
+
+    cdef void bud(
+        self, double* parent, double* child, double distance, double narrowing, double share
+    ) noexcept nogil:
+        """Leave the parent in place, and put a child `distance` along `direction`."""
+        cdef Py_ssize_t d = self.family.d
+        child[<int>WEIGHT] *= share
+        parent[<int>WEIGHT] *= 1.0 - share
+        add_scaled(self.direction, distance, d, mean_of(child, d))
+        scale(covariance_of(child), narrowing, d * d, covariance_of(child))
+
+    cdef void scatter_afresh(self, const double* base, Py_ssize_t k, double* out) noexcept nogil:
+        """Means drawn from the smaller fit, with uncorrelated columns, much as k-means starts."""
+        cdef Py_ssize_t a, j, d = self.family.d, record = self.family.record, source
+        cdef double left
+        cdef double* own
+        for j in range(k + 1):
+            own, source, left = out + j * record, 0, (j + uniform(&self.stream)) / (k + 1)
+            while source < k - 1 and left > base[source * record + WEIGHT]:
+                left -= base[source * record + WEIGHT]
+                source += 1
+            fill_normal(&self.stream, d, mean_of(own, d))
+            unwhiten(whitener_of(base + source * record, d), d, mean_of(own, d))
+            add_scaled(mean_of(base + source * record, d), 1.0, d, mean_of(own, d))
+            own[<int>WEIGHT] = 1.0 / (k + 1)
+            set_diagonal(0.0, d, covariance_of(own))
+            for a in range(d):
+                covariance_of(own)[a * d + a] = self.variances[a] * pow(k + 1.0, -2.0 / d) * 0.5
+
+    cdef bint rescue(
+        self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
+    ) except -1 nogil:
+        cdef Py_ssize_t d = self.family.d, record = self.family.record, j
+        cdef double* child = out + k * record
+        cdef double rows = 1.0, narrowing = 0.5
+        cdef Py_ssize_t row
+        if index == 0:
+            row = self.worst_row(base, k)
+        elif index == 1 and self.family.shapes.volume_varies and not self.family.n_anchors:
+            row = self.clumps.find(base, k, &rows, &narrowing)
+        else:
+            return False
+        if row < 0:
+            return False
+        self.family.bounds.pool(base, k)
+        copy(base, k * record, out)
+        scale(self.family.bounds.pooled, narrowing, d * d, covariance_of(child))
+        child[<int>WEIGHT] = min(rows / self.family.rows.total, 0.5)
+        for j in range(d):
+            mean_of(child, d)[j] = self.family.rows.x[j * self.family.rows.stride + row]
+        for j in range(k):
+            out[j * record + WEIGHT] *= 1.0 - child[<int>WEIGHT]
+        return True
+
+    cdef Py_ssize_t worst_row(self, const double* base, Py_ssize_t k) except -1 nogil:
+        cdef Py_ssize_t first = 0, i, worst = 0, n = self.family.rows.n
+        cdef double least = INFINITY
+        cdef const double* log_density
+        while first < n:
+            log_density = self.family.log_densities(base, k, first)
+            for i in range(min(<Py_ssize_t>TILE, n - first)):
+                if log_density[i] < least:
+                    least, worst = log_density[i], first + i
+            first += TILE
+        return worst
+
+    cdef bint retry(self, double* theta, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
+        """Tighten a component that ended on the size floor: it may be a real, tight cluster."""
+        cdef Py_ssize_t d = self.family.d
+        cdef double* own = theta + j * self.family.record
+        if not flagged(own, ON_SIZE_FLOOR) or flagged(own, COLLAPSED):
+            return False
+        if own[<int>WEIGHT] * self.family.rows.total <= d + 1.5:
+            return False
+        scale(covariance_of(own), 0.05, d * d, covariance_of(own))
+        return True

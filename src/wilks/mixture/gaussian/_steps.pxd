@@ -1,0 +1,19 @@
+from wilks.mixture._family cimport Family
+from wilks.mixture.gaussian._bounds cimport Bounds
+from wilks.mixture.gaussian._shapes cimport Shapes
+
+
+cdef class Gaussian(Family):
+    cdef Shapes shapes
+    cdef Bounds bounds
+    cdef double penalty
+    cdef Py_ssize_t n_anchors
+    cdef double* anchors
+    cdef double* spreads
+    cdef double* scatters
+    cdef double* sizes
+    cdef double* vector
+
+    cdef bint settle(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil
+    cdef bint factor(self, double* theta, Py_ssize_t k, bint force) noexcept nogil
+    cdef void penalise(self, double* theta, Py_ssize_t k) noexcept nogil
