@@ -10,6 +10,10 @@ from setuptools import Extension, setup
 WINDOWS = os.name == "nt"
 # No -march: an extension must run on any CPU of its architecture.
 FLAGS = [] if WINDOWS else ["-O3", "-g0", "-fno-math-errno"]
+MACROS = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
+# Inline functions are specialised on constant sizes, which works only if they really are inlined.
+if not WINDOWS:
+    MACROS.append(("CYTHON_INLINE", "inline __attribute__((always_inline))"))
 
 
 def extension(source: Path) -> Extension:
@@ -20,7 +24,7 @@ def extension(source: Path) -> Extension:
         include_dirs=[np.get_include()],
         library_dirs=[str(Path(np.__file__).parent / "random" / "lib")],
         libraries=(["npyrandom"] if draws_variates else []) + ([] if WINDOWS else ["m"]),
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        define_macros=MACROS,
         extra_compile_args=FLAGS,
     )
 

@@ -23,7 +23,7 @@ def frozen(array: A) -> A:
 def padded_zeros(rows: int, length: int) -> Floats:
     """Zeros (rows, `length` or more) whose rows are whole cache lines, as kernels read them."""
     line = _CACHE_LINE // 8
-    stride = max(-(-length // line), 1) * line
+    stride = max(-(-length // 32), 1) * 32
     buffer = np.zeros(rows * stride + line)
     start = -buffer.ctypes.data % _CACHE_LINE // 8
     return buffer[start : start + rows * stride].reshape(rows, stride)

@@ -122,6 +122,7 @@ _binary([operator.sub, operator.isub], Lanes, lambda code, a, b: code.fsub(a, b,
 _binary([operator.mul, operator.imul], Lanes, lambda code, a, b: code.fmul(a, b, flags=_FUSE))
 _binary([operator.truediv], Lanes, lambda code, a, b: code.fdiv(a, b))
 _binary([operator.lt], Mask, _comparison("<"))
+_binary([operator.eq], Mask, _comparison("=="))
 _binary([operator.gt], Mask, _comparison(">"))
 _binary([maximum], Lanes, _pick(">"))
 _binary([minimum], Lanes, _pick("<"))
@@ -203,9 +204,13 @@ def advance(_: Any, pointer: Any, offset: Any) -> Any:
 
 
 @_intrinsic
-def lane_numbers(_: Any) -> Any:
-    """One row holding 0 to 7."""
-    return _primitive(1, (), lambda _: [_ROW([float(lane) for lane in range(WIDTH)])])
+def lane_numbers(_: Any, rows: Any) -> Any:
+    """`rows` rows holding 0, 1, 2 and so on."""
+    if not isinstance(rows, types.IntegerLiteral):
+        return None
+    count = rows.literal_value
+    numbers = [_ROW([float(row * WIDTH + lane) for lane in range(WIDTH)]) for row in range(count)]
+    return _primitive(count, (rows,), lambda *_: numbers)
 
 
 @_intrinsic

@@ -12,6 +12,7 @@ cdef struct Run:
     double gain  # by how much the last cycle changed `value`
     double step_limit
     int idle_cycles
+    Py_ssize_t n_merged  # the starts that this run stands for
     bint converged
 
 
@@ -28,4 +29,5 @@ cdef class EM:
     cdef int climb(self, Run* run, Py_ssize_t max_iter, double tolerance) except -1 nogil
     cdef double evaluate(self, Run* run, double* theta, double* image) except? -1 nogil
     cdef int step(self, Run* run) except -1 nogil
+    cdef bint coincide(self, const Run* a, const Run* b, double limit) noexcept nogil
     cdef double extrapolate(self, Run* run) noexcept nogil

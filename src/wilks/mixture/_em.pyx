@@ -36,7 +36,7 @@ cdef class EM:
 
         A feasible start counts as an iterate, so the run cannot end below it.
         """
-        run.k, run.n_iter = k, -1
+        run.k, run.n_iter, run.n_merged = k, -1, 1
         run.objective = run.loglik = -INFINITY
         run.gain, run.step_limit, run.idle_cycles, run.converged = INFINITY, 4.0, 0, False
         if not feasible:
@@ -69,6 +69,28 @@ cdef class EM:
         swap(&run.current, &run.following)
         run.value = self.evaluate(run, run.current, run.following)
         return 0
+
+    cdef bint coincide(self, const Run* a, const Run* b, double limit) noexcept nogil:
+        """Whether two runs are within `limit` squared standard errors, in any component order."""
+        cdef Py_ssize_t i, j, m, record = self.family.record
+        cdef double nearest, distance
+        cdef const double* ours
+        cdef const double* theirs
+        if not fabs(a.objective - b.objective) < limit:
+            return False
+        limit /= self.family.rows.total
+        self.family.metric(a.following, a.k, self.information)
+        for j in range(a.k):
+            ours, nearest = a.following + j * record, INFINITY
+            for m in range(a.k):
+                theirs, distance = b.following + m * record, 0.0
+                for i in range(WEIGHT, WEIGHT + self.family.n_free):
+                    distance += self.information[j * record + i] * (ours[i] - theirs[i]) ** 2
+                nearest = min(nearest, distance)
+            limit -= nearest
+            if not limit > 0.0:
+                return False
+        return True
 
     cdef double extrapolate(self, Run* run) noexcept nogil:
         """Leap from the iterates `spare`, `current` and `following`; return the step length."""

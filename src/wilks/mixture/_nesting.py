@@ -9,7 +9,7 @@ from wilks._arguments import real_number
 from wilks.inference import Relation
 from wilks.mixture._bootstrap import ComponentTest, require_simulable
 from wilks.mixture._settings import MAX_ITER
-from wilks.mixture._solution import Solution, Solver
+from wilks.mixture._solution import Solution, Solver, better
 from wilks.mixture.gaussian.models import has_equal_covariances, is_nested
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def _searched(null: "MixtureFit") -> Solution:
         return null._solution
     settings = replace(null._settings, max_iter=max(null._settings.max_iter, MAX_ITER))
     *_, solution = Solver(null._sample, settings, null.k).chain(null.k)
-    return max(solution, null._solution, key=lambda candidate: candidate.objective)
+    return better(solution, null._solution)
 
 
 def _require_like_settings(null: "MixtureFit", alternative: "MixtureFit") -> None:

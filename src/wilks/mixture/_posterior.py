@@ -14,13 +14,16 @@ from typing import Any
 from numba import types
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import WIDTH, full, lane_numbers, load, maximum, store, total, where
+from wilks._compiled.lanes import WIDTH, full, lane_numbers, load_rows, maximum, store, total, where
 from wilks._compiled.special import LOG_2, exp2, log
 from wilks.mixture._family import Layout
 
 TILE = int(Layout.TILE)
 PER_ROW = int(Layout.PER_ROW)
 _WEIGHTED = int(Layout.WEIGHTED)
+
+# Rows of lanes in flight at once, to hide the latency of the exponential.
+_DEPTH = 2
 
 _MEMORY, _SIZE = types.CPointer(types.float64), types.intp
 SWEEP = types.float64(
@@ -35,30 +38,39 @@ def normalise(scratch: Any, k: int, size: int, frequency: Any, options: int) -> 
     Responsibilities are multiplied by the rows' frequencies, and are zero past `size`. With
     `PER_ROW`, each row's log-density is left at scratch[k * TILE].
     """
-    logs = full(0.0, 1)
+    logs = full(0.0, _DEPTH)
     # Each factor lies in [1, k], so a tile's product cannot overflow and needs one logarithm.
-    product = full(1.0, 1)
-    for row in range(0, size, WIDTH):
-        top = load(scratch, row)
+    product = full(1.0, _DEPTH)
+    for row in range(0, size, _DEPTH * WIDTH):
+        # The largest term is 2^0. Moving it to slot 0 saves its exponential.
+        top = load_rows(scratch, row, WIDTH, _DEPTH)
+        first = top
+        owner = full(0.0, _DEPTH)
         for j in range(1, k):
-            top = maximum(load(scratch, j * TILE + row), top)
-        density = full(0.0, 1)
-        for j in range(k):
-            term = exp2(load(scratch, j * TILE + row) - top)
-            store(scratch, j * TILE + row, term)
+            term = load_rows(scratch, j * TILE + row, WIDTH, _DEPTH)
+            owner = where(term > top, j, owner)
+            top = maximum(term, top)
+        density, displaced = full(1.0, _DEPTH), full(1.0, _DEPTH)
+        for j in range(1, k):
+            term = load_rows(scratch, j * TILE + row, WIDTH, _DEPTH)
+            term = exp2(where(owner == j, first, term) - top)
             density += term
-        present = lane_numbers() < size - row
-        count = where(present, 1.0, 0.0)
+            displaced = where(owner == j, term, displaced)
+            store(scratch, j * TILE + row, where(owner == j, 1.0, term))
+        present = lane_numbers(_DEPTH) < size - row
         if options & (_WEIGHTED | PER_ROW):
+            count = full(1.0, _DEPTH)
             if options & _WEIGHTED:
-                count = where(present, load(frequency, row), 0.0)
+                count = load_rows(frequency, row, WIDTH, _DEPTH)
             log_density = top * LOG_2 + log(density)
             store(scratch, k * TILE + row, log_density)
-            logs += count * log_density
+            logs += where(present, count * log_density, 0.0)
+            share = where(present, count / density, 0.0)
         else:
-            logs += (count * LOG_2) * top
+            logs += where(present, top, 0.0) * LOG_2
             product *= where(present, density, 1.0)
-        share = count / density
-        for j in range(k):
-            store(scratch, j * TILE + row, load(scratch, j * TILE + row) * share)
+            share = where(present, 1.0 / density, 0.0)
+        store(scratch, row, displaced * share)
+        for j in range(1, k):
+            store(scratch, j * TILE + row, load_rows(scratch, j * TILE + row, WIDTH, _DEPTH) * share)
     return total(logs + log(product))

@@ -11,11 +11,14 @@ cdef class Search:
     cdef Run* runs  # the survivors, best first, and one free run after them
     cdef Py_ssize_t n_runs, room, max_iter
     cdef Py_ssize_t n_started, n_finished, n_at_optimum
-    cdef double tol
+    cdef double tol, loose_tol
 
     cdef double* blank(self) noexcept nogil
     cdef int enter(self, Py_ssize_t k, bint feasible, Py_ssize_t keep) except -1 nogil
+    cdef int climb(self, Run* run, Py_ssize_t passes, double tol) except -1 nogil
     cdef void rank(self) noexcept nogil
+    cdef void merge(self) noexcept nogil
+    cdef int race(self) except -1 nogil
     cdef int advance(self, Py_ssize_t keep, Py_ssize_t passes, double tol) except -1 nogil
     cdef int screen(self, const double* base, Py_ssize_t k, Py_ssize_t n_starts) except -1 nogil
     cdef int finish(self) except -1 nogil

@@ -5,41 +5,45 @@ and the winner runs to the full tolerance. Long data are screened on a sample of
 """
 
 from libc.math cimport INFINITY
-from libc.stdlib cimport getenv, atof
 
 import numpy as np
 
 from wilks._compiled.linalg cimport copy
-from wilks.mixture._family cimport FLAGS, SINGULAR, WEIGHT, flagged
+from wilks.mixture._family cimport SINGULAR, flagged
 from wilks.mixture._rows cimport Table, empty_rows
 
-cpdef enum Limit:
-    MOST_ROWS_SCREENED = 20_000
-
 cdef enum:
+    MOST_ROWS_SCREENED = 20_000
+    N_RESCUES = 2
+    FIRST_PASSES = 4
+    LATER_PASSES = 6
+    STARTS_PER_FINALIST = 6
     MOST_SURVIVORS = 64
-    MOST_RESCUES = 3
+    MOST_OTHER_STARTS = 6  # rescues, and starts that the caller gives
 
-cdef double TUNE[10]
-TUNE[:] = [4, 6, 0.5, 1e-5, 1, 6, 0.5, 0, 0, 0]
-def tune(values):
-    for i, v in values.items():
-        TUNE[i] = v
-
+# Finalists are compared at this tolerance per row; only the winner needs the caller's.
+cdef double LOOSE_TOL = 1e-5
 cdef double SAME_OPTIMUM = 0.01
+# Runs this many squared standard errors apart have met.
+cdef double SAME_PLACE = 1.0
 
 
 cdef inline double merit(const Run* run, Py_ssize_t record) noexcept nogil:
-    cdef Py_ssize_t j
+    """Where a run is likely to end: those that still climb get credit for two more cycles."""
     cdef double value = run.objective
     if not value > -INFINITY:
         return -INFINITY
     if not run.converged and run.gain < INFINITY:
-        value += TUNE[4] * run.gain
+        value += 2.0 * run.gain
+    return value - 1e12 if is_singular(run, record) else value
+
+
+cdef inline bint is_singular(const Run* run, Py_ssize_t record) noexcept nogil:
+    cdef Py_ssize_t j
     for j in range(run.k):
         if flagged(run.best + j * record, SINGULAR):
-            return value - 1e12
-    return value
+            return True
+    return False
 
 
 cdef class Search:
@@ -52,8 +56,8 @@ cdef class Search:
         self, Family family, Starts starts, Py_ssize_t n_starts, Py_ssize_t max_iter, double tol
     ):
         self.family, self.starts, self.em = family, starts, EM(family)
-        self.max_iter, self.tol = max_iter, tol
-        self.room = survivors(n_starts) + MOST_RESCUES
+        self.max_iter, self.tol, self.loose_tol = max_iter, tol, max(tol, LOOSE_TOL)
+        self.room = survivors(n_starts) + MOST_OTHER_STARTS
         self.runs = <Run*>self.em.memory.take((self.room + 1) * sizeof(Run) // sizeof(double) + 1)
         for i in range(self.room + 1):
             self.em.equip(&self.runs[i])
@@ -75,12 +79,17 @@ cdef class Search:
         if feasible:
             self.family.conform(run.following, k)
         self.em.begin(run, k, feasible)
-        self.em.climb(run, min(<Py_ssize_t>TUNE[0], self.max_iter), self.tol * self.family.rows.total)
+        self.climb(run, FIRST_PASSES - run.n_iter, self.tol)
         self.n_started += 1
         self.n_runs += 1
         self.rank()
         self.n_runs = min(self.n_runs, keep, self.room)
         return 0
+
+    cdef int climb(self, Run* run, Py_ssize_t passes, double tol) except -1 nogil:
+        return self.em.climb(
+            run, min(run.n_iter + passes, self.max_iter), tol * self.family.rows.total
+        )
 
     cdef void rank(self) noexcept nogil:
         cdef Py_ssize_t i, j, record = self.family.record
@@ -91,42 +100,67 @@ cdef class Search:
                 self.runs[j], self.runs[j - 1] = self.runs[j - 1], self.runs[j]
                 j -= 1
 
+    cdef void merge(self) noexcept nogil:
+        """Drop each run that has met a better one, since both would end in the same place."""
+        cdef Py_ssize_t i, j, kept = 1
+        for i in range(1, self.n_runs):
+            for j in range(kept):
+                if self.em.coincide(&self.runs[j], &self.runs[i], SAME_PLACE):
+                    self.runs[j].n_merged += self.runs[i].n_merged
+                    break
+            else:
+                self.runs[kept], self.runs[i] = self.runs[i], self.runs[kept]
+                kept += 1
+        self.n_runs = kept
+
+    cdef int race(self) except -1 nogil:
+        """Continue the finalists until they nearly stop or only one is left."""
+        cdef Py_ssize_t i, passes = LATER_PASSES
+        cdef bint moving = True
+        while moving and self.n_runs > 1:
+            self.advance(self.n_runs, passes, self.loose_tol)
+            passes += 3
+            moving = False
+            for i in range(self.n_runs):
+                moving |= not self.runs[i].converged and self.runs[i].n_iter < self.max_iter
+        return 0
+
     cdef int advance(self, Py_ssize_t keep, Py_ssize_t passes, double tol) except -1 nogil:
         """Keep the `keep` best runs, and continue each for up to `passes`."""
         cdef Py_ssize_t i
-        cdef Run* run
+        self.merge()
         self.n_runs = min(self.n_runs, keep)
         for i in range(self.n_runs):
-            run = &self.runs[i]
-            self.em.climb(run, min(run.n_iter + passes, self.max_iter), tol * self.family.rows.total)
+            self.climb(&self.runs[i], passes, tol)
         self.rank()
         return 0
 
     cdef int screen(self, const double* base, Py_ssize_t k, Py_ssize_t n_starts) except -1 nogil:
         """Leave the finalists among `n_starts` starts."""
-        cdef Py_ssize_t index, keep = survivors(n_starts), passes = <Py_ssize_t>TUNE[1]
-        cdef Py_ssize_t finalists = max(2, n_starts // <Py_ssize_t>TUNE[5])
-        cdef double loose = max(self.tol, TUNE[3]) if self.tol else 0.0
+        cdef Py_ssize_t index, keep = survivors(n_starts), passes = LATER_PASSES
+        cdef Py_ssize_t finalists = max(2, n_starts // STARTS_PER_FINALIST)
         self.starts.survey(base, k)
         for index in range(n_starts):
             if self.starts.propose(base, k, index, self.blank()):
                 self.enter(k + 1, False, keep)
         while keep > finalists:
-            self.advance(keep, passes, loose)
-            keep = max(<Py_ssize_t>(keep * TUNE[6]), finalists)
+            self.advance(keep, passes, self.loose_tol)
+            keep = max(keep // 2, finalists)
             passes *= 2
-        return self.advance(keep, self.max_iter, loose)
+        self.merge()
+        self.n_runs = min(self.n_runs, keep)
+        return 0
 
     cdef int finish(self) except -1 nogil:
         """Run the winner to the full tolerance, retry it, and put its components in order."""
         cdef Py_ssize_t i, j, k = self.runs[0].k, record = self.family.record
         cdef Py_ssize_t n_started = self.n_started
         cdef double* theta
-        cdef double tolerance = self.tol * self.family.rows.total
-        self.n_finished, self.n_at_optimum = self.n_runs, 0
+        self.n_finished = self.n_at_optimum = 0
         for i in range(self.n_runs):
+            self.n_finished += self.runs[i].n_merged
             if self.runs[0].objective - self.runs[i].objective < SAME_OPTIMUM:
-                self.n_at_optimum += 1
+                self.n_at_optimum += self.runs[i].n_merged
         self.advance(1, self.max_iter, self.tol)
         for j in range(k if self.runs[0].converged else 0):
             copy(self.runs[0].best, k * record, self.blank())
@@ -160,29 +194,32 @@ cdef class Search:
         Py_ssize_t n_given=0,
     ) except -1 nogil:
         """Search for k + 1 components, from a fit of k and from `n_given` other starts."""
-        cdef Py_ssize_t i, size = (k + 1) * self.family.record
+        cdef Py_ssize_t i, n_merged, size = (k + 1) * self.family.record
         cdef Table every_row = self.family.rows
-        cdef double loose = max(self.tol, TUNE[3]) if self.tol else 0.0
         self.n_runs = self.n_started = 0
-        if every_row.n > 2 * MOST_ROWS_SCREENED:
+        if n_starts and every_row.n > 2 * MOST_ROWS_SCREENED:
             self.sample.thin(&every_row)
             self.family.rows = self.sample.table
             if not every_row.frequency:
                 self.family.rows.frequency = NULL
             self.screen(base, k, n_starts)
+            self.race()
+            self.advance(self.n_runs, self.max_iter, self.loose_tol)
             self.family.rows = every_row
             for i in range(self.n_runs):
                 copy(self.runs[i].best, size, self.runs[i].following)
+                n_merged = self.runs[i].n_merged
                 self.em.begin(&self.runs[i], k + 1, False)
+                self.runs[i].n_merged = n_merged
         elif n_starts:
             self.screen(base, k, n_starts)
-        for i in range(MOST_RESCUES if n_starts else 0):
+        for i in range(N_RESCUES if n_starts else 0):
             if self.starts.rescue(base, k, i, self.blank()):
                 self.enter(k + 1, False, self.room)
         for i in range(n_given):
             copy(given + i * size, size, self.blank())
             self.enter(k + 1, True, self.room)
-        self.advance(self.n_runs, self.max_iter, loose)
+        self.race()
         return self.finish()
 
     def fit(
@@ -211,6 +248,7 @@ cdef class Search:
             "loglik": run.loglik,
             "objective": run.objective,
             "converged": run.converged,
+            "singular": is_singular(run, self.family.record),
             "n_iter": run.n_iter,
             "n_starts": self.n_started,
             "n_finished": self.n_finished,
@@ -219,4 +257,4 @@ cdef class Search:
 
 
 cdef inline Py_ssize_t survivors(Py_ssize_t n_starts) noexcept nogil:
-    return min(max(2, <Py_ssize_t>(n_starts * TUNE[2])), <Py_ssize_t>MOST_SURVIVORS)
+    return min(max(2, n_starts // 2), <Py_ssize_t>MOST_SURVIVORS)

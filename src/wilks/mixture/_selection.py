@@ -1,1 +1,93 @@
-Selection=None
+"""The table that `mixture.select` returns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from wilks._text import summary
+from wilks.inference import LikelihoodRatioTest
+from wilks.inference.criteria import CRITERIA
+from wilks.mixture._result import MixtureFit
+from wilks.mixture.gaussian.models import model_code
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Key = tuple[str, int]
+
+MIXTURE_CRITERIA = (*CRITERIA, "icl")
+_ROWS_PRINTED = 10
+
+
+class Fits(Mapping[Key, MixtureFit]):
+    """Fits by (covariance model, k). Any name of a model finds it."""
+
+    def __init__(self, fits: Mapping[Key, MixtureFit], failures: Mapping[Key, str], d: int) -> None:
+        self._fits, self._failures, self._d = fits, failures, d
+
+    def __getitem__(self, key: Key) -> MixtureFit:
+        try:
+            key = model_code(key[0], self._d), key[1]
+        except (ValueError, TypeError) as error:
+            raise KeyError(f"{key!r} is not a pair such as ('VVV', 2).") from error
+        if key in self._failures:
+            raise KeyError(f"{key} could not be fitted. {self._failures[key]}")
+        return self._fits[key]
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._fits)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+class Selection:
+    """Mixtures of several sizes and covariance models, and the one chosen.
+
+    Attributes
+    ----------
+    fits, failures
+        By (model, k): the fit, or the reason that there is none.
+    tests
+        By (model, k): the test of k - 1 components against k, where one was run.
+    """
+
+    best: MixtureFit
+    by: str
+    fits: Fits
+    failures: Mapping[Key, str]
+    tests: Mapping[Key, LikelihoodRatioTest]
+    notes: tuple[str, ...]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each model and k. Where there is no fit, `note` gives the reason."""
+        import pandas as pd
+
+        rows = [self._row(key, fit) for key, fit in self.fits.items()]
+        rows += [{"model": m, "k": k, "note": why} for (m, k), why in self.failures.items()]
+        order = {model: rank for rank, model in enumerate(dict.fromkeys(r["model"] for r in rows))}
+        return pd.DataFrame(sorted(rows, key=lambda row: (order[row["model"]], row["k"])))
+
+    def _row(self, key: Key, fit: MixtureFit) -> dict[str, Any]:
+        row = {"model": key[0], "k": key[1], "loglik": fit.loglik, "n_params": fit.n_params}
+        row |= {name: getattr(fit, name) for name in (*MIXTURE_CRITERIA, "entropy")}
+        row["smallest_class"] = fit.class_sizes.min()
+        row["lowest_probability"] = fit.class_probabilities.min()
+        if self.tests:
+            row["pvalue"] = self.tests[key].pvalue if key in self.tests else float("nan")
+        return row | {"note": " ".join(fit.notes)}
+
+    def __repr__(self) -> str:
+        frame = self.to_frame().dropna(subset="loglik").astype({"n_params": int})
+        if self.by == "lrt":
+            frame = frame[frame["model"] == self.best.covariance]
+        else:
+            frame = frame.sort_values(self.by, kind="stable").head(_ROWS_PRINTED)
+        shown = ["model", "k", "loglik", "n_params", "bic", self.by, "entropy", "pvalue"]
+        table = frame[[name for name in dict.fromkeys(shown) if name in frame]]
+        blocks = [table.to_string(index=False, float_format="%.3f", na_rep="")]
+        if hidden := len(self.fits) + len(self.failures) - len(frame):
+            blocks.append(f"to_frame() has {hidden} more rows, {len(self.failures)} without a fit")
+        how = "a sequence of tests" if self.by == "lrt" else self.by.upper()
+        return summary(f"Best by {how}: {self.best.name}", blocks, [*self.notes, *self.best.notes])

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from wilks._compiled.threads import Workers
-from wilks.mixture._family import Flag
 from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture.gaussian.engine import Parameters, build_search
@@ -24,10 +23,12 @@ class Solution:
     n_starts: int
     n_finished: int
     n_at_optimum: int
+    singular: bool
 
     @property
-    def singular(self) -> bool:
-        return bool((self.parameters.flags & Flag.SINGULAR).any())
+    def merit(self) -> tuple[bool, float]:
+        """Orders solutions. A singular one's likelihood is an artefact of rounding."""
+        return not self.singular, self.objective
 
 
 class Solver:
@@ -61,4 +62,21 @@ class Solver:
         base = None if smaller is None else pack(*smaller.parameters)
         others = np.array([pack(*parameters) for parameters in given]) if given else None
         theta, record = self._search.fit(self._rows, base, others, n_starts)
-        return Solution(parameters=Parameters(*self._family.unpack(theta)), **record)
+        solution = Solution(parameters=Parameters(*self._family.unpack(theta)), **record)
+        if smaller is not None and solution.merit < smaller.merit:
+            doubled = self.solve(None, given=[_with_twin(smaller.parameters)])
+            return better(solution, doubled)
+        return solution
+
+
+def better(first: Solution, second: Solution) -> Solution:
+    """The higher maximum; the first if they tie."""
+    return second if second.merit > first.merit else first
+
+
+def _with_twin(parameters: Parameters) -> Parameters:
+    """The same density, with the heaviest component halved into two."""
+    heaviest = int(parameters.weights.argmax())
+    twinned = Parameters(*(np.concatenate([part, part[[heaviest]]]) for part in parameters))
+    twinned.weights[[heaviest, -1]] *= 0.5
+    return twinned

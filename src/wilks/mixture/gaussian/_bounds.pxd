@@ -2,6 +2,17 @@ from wilks._compiled.arena cimport Arena
 from wilks.mixture.gaussian._shapes cimport Shapes
 
 
+cdef inline bint is_noise(
+    const double* matrix, const double* mean, const double* noise, Py_ssize_t d
+) noexcept nogil:
+    """Whether a column's variance is no more than the rounding error of its values."""
+    cdef Py_ssize_t i
+    for i in range(d):
+        if matrix[i * d + i] < 1e3 * noise[i] + 1e-29 * mean[i] * mean[i]:
+            return True
+    return False
+
+
 cdef class Bounds:
     cdef Arena memory
     cdef Shapes shapes
@@ -26,7 +37,6 @@ cdef class Bounds:
     cdef void pool(self, const double* theta, Py_ssize_t k) noexcept nogil
     cdef bint above(self, const double* matrix, const double* floor) noexcept nogil
     cdef void clip(self, double* matrix, const double* floor) noexcept nogil
-    cdef bint is_noise(self, const double* matrix, const double* mean) noexcept nogil
     cdef bint apply_size_floor(
         self, double* scatters, const double* theta, Py_ssize_t k, double n, double* out
     ) noexcept nogil

@@ -136,14 +136,6 @@ cdef class Bounds:
             unwhiten(self.whitener, d, self.bases + i * d)
         compose(self.bases, self.values, d, matrix)
 
-    cdef bint is_noise(self, const double* matrix, const double* mean) noexcept nogil:
-        """Whether a column's variance is no more than the rounding error of its values."""
-        cdef Py_ssize_t i
-        for i in range(self.d):
-            if matrix[i * self.d + i] < 1e3 * self.noise[i] + 1e-29 * mean[i] * mean[i]:
-                return True
-        return False
-
     cdef bint apply_size_floor(
         self, double* scatters, const double* theta, Py_ssize_t k, double n, double* out
     ) noexcept nogil:
@@ -167,7 +159,7 @@ cdef class Bounds:
                 continue
             degenerate = (
                 flagged(own, ON_SCALE_FLOOR)
-                or self.is_noise(scatter, mean_of(own, d))
+                or is_noise(scatter, mean_of(own, d), self.noise, d)
                 or not whiten(scatter, d, self.shapes.diagonal, 1e-11, self.whitener)
             )
             if degenerate and flagged(theta + j * record, WAIVED):

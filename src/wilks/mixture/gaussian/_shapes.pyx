@@ -55,10 +55,6 @@ cdef class Shapes:
         cdef bint rotates = k > 1 and (self.common_axes or self.own_axes)
         cdef double* matrix
         cdef double trace
-        if self.free:
-            for j in range(k):
-                copy(scatters + j * area, area, covariance_of(out + j * record))
-            return
         if rotates and self.common_axes:
             set_diagonal(0.0, d, self.pooled)
             for j in range(k):

@@ -4,36 +4,33 @@ A start is a smooth function of the smaller fit and of a fixed random stream, in
 the component that it comes from. So it ignores the order of the rows and the columns' scales.
 """
 
-from libc.math cimport INFINITY, M_PI, M_E, cos, fabs, floor, log, pow, sqrt
+from libc.math cimport INFINITY, floor, pow, sqrt
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport qsort
 
 from wilks._compiled.arena cimport Arena
 from wilks._compiled.linalg cimport (
-    add_scaled, congruence, copy, eigen, eigen_work, scale, set_diagonal, unwhiten,
+    add_scaled, copy, eigen, eigen_work, scale, set_diagonal, unwhiten,
 )
 from wilks._compiled.streams cimport Stream, fill_normal, open_stream, uniform
 from wilks.mixture._family cimport COLLAPSED, ON_SIZE_FLOOR, TILE, WEIGHT, Starts, flagged
-from wilks.mixture._rows cimport Table
 from wilks.mixture.gaussian._clumps cimport Clumps
 from wilks.mixture.gaussian._record cimport covariance_of, mean_of, whitener_of
 from wilks.mixture.gaussian._steps cimport Gaussian
 
 cdef enum Kind:
-    SPLIT, TAIL, CORE, SPOT, FRESH, LOPSIDED
+    SPLIT  # halves along the long axis, or a random direction
+    LOPSIDED  # a fifth split off in a random direction
+    CORE  # a narrower or a wider twin at the same mean
+    SPOT  # a small, narrow child inside the parent
+    TAIL  # a small child in the parent's tail
+    FRESH  # all new means
+    N_KINDS
 
-cdef int CYCLE[64]
-cdef int N_CYCLE = 0
-cdef double T[16]
-T[:] = [0.9, 2.0, 0.4, 0.05, 0.15, 0.1, 0.3, 0.2, 1.0, 0, 0, 0, 0, 0, 0, 0]
-def tune(cycle, values={}):
-    global N_CYCLE
-    N_CYCLE = len(cycle)
-    for i, c in enumerate(cycle):
-        CYCLE[i] = "STCPFL".index(c)
-    for i, v in values.items():
-        T[i] = v
-tune("STPTPCFTPS")
+# After one split of each component, starts follow this cycle. Lopsided splits win most often.
+cdef Kind[9] CYCLE = [LOPSIDED, LOPSIDED, CORE, SPOT, LOPSIDED, LOPSIDED, TAIL, FRESH, SPLIT]
+# How far a split moves the two means, as a share of the most that keeps the joint covariance.
+cdef double REACH = 0.9
+cdef double GOLDEN = 0.618034
 
 
 cdef class GaussianStarts(Starts):
@@ -42,7 +39,7 @@ cdef class GaussianStarts(Starts):
     cdef Arena memory
     cdef uint64_t seed
     cdef Stream stream
-    cdef Py_ssize_t used[6]
+    cdef Py_ssize_t used[<int>N_KINDS]
     cdef double* direction
     cdef double* variances
     cdef double* matrix
@@ -63,7 +60,7 @@ cdef class GaussianStarts(Starts):
         cdef Py_ssize_t a, j, d = self.family.d
         cdef const double* own
         cdef double centre, offset
-        for a in range(6):
+        for a in range(<int>N_KINDS):
             self.used[a] = 0
         for a in range(d):
             centre = self.variances[a] = 0.0
@@ -81,15 +78,13 @@ cdef class GaussianStarts(Starts):
     cdef bint propose(
         self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
     ) noexcept nogil:
-        cdef Py_ssize_t d = self.family.d, record = self.family.record, turn, j, a
-        cdef int kind = SPLIT if index < k else CYCLE[(index - k + 1) % N_CYCLE]
+        cdef Py_ssize_t d = self.family.d, record = self.family.record, turn, j
+        cdef int kind = SPLIT if index < k else CYCLE[(index - k) % 9]
         cdef double* parent
         cdef double* child = out + k * record
         cdef double radius
-        if self.family.shapes.equal and kind == CORE:
-            kind = FRESH
-        if self.family.shapes.equal and kind == SPOT:
-            kind = LOPSIDED
+        if self.family.shapes.equal and kind in (CORE, SPOT):
+            kind = FRESH if kind == CORE else LOPSIDED
         turn, j = self.used[kind] // k, self.used[kind] % k
         self.used[kind] += 1
         if kind == FRESH:
@@ -102,25 +97,26 @@ cdef class GaussianStarts(Starts):
         # Consecutive turns go in opposite directions.
         open_stream(&self.stream, self.seed + 1 + kind, (turn // 2) * k + j)
         self.draw_direction(parent, -1.0 if turn % 2 else 1.0)
-        radius = 0.5 + 0.618034 * (turn // 2)
-        radius -= floor(radius)
+        radius = 0.5 + GOLDEN * (turn // 2)
+        radius = max(radius - floor(radius), 0.05)
         if kind == SPLIT:
             if turn == 0:
                 self.find_long_axis(parent)
             elif turn % 2 == 0:
-                open_stream(&self.stream, self.seed + 9, turn * k + j)
+                open_stream(&self.stream, self.seed + 1 + N_KINDS, turn * k + j)
                 self.draw_direction(parent, 1.0)
-            self.split(parent, child, 0.5 if d > 1 or turn == 0 else (0.25 if turn % 2 else 0.75))
+            self.split(parent, child, 0.5 if d > 1 or turn == 0 else 0.7 * radius)
         elif kind == LOPSIDED:
-            self.split(parent, child, T[7])
+            # One column has only two directions, so later turns vary the share instead.
+            self.split(parent, child, 0.4 * radius if d == 1 else 0.2)
         elif kind == TAIL:
-            self.bud(parent, child, T[1] * (0.5 + radius), T[2], T[3])
+            self.bud(parent, child, 1.0 + 2.0 * radius, 0.4, 0.05)
         elif kind == SPOT:
-            self.bud(parent, child, T[8] * 1.6 * radius, pow(T[4] * T[4], 1.0 / (1 + d)), T[5])
+            self.bud(parent, child, 1.6 * radius, pow(0.15, 2.0 / (1 + d)), 0.1)
         elif turn % 2:
-            self.bud(parent, child, 0.0, 1.0 / T[6], 0.1)
+            self.bud(parent, child, 0.0, 3.3, 0.1)
         else:
-            self.bud(parent, child, 0.0, pow(T[6], 2.0 / (1 + d)), 0.3)
+            self.bud(parent, child, 0.0, pow(0.3, 2.0 / (1 + d)), 0.3)
         return True
 
     cdef void draw_direction(self, const double* parent, double sign) noexcept nogil:
@@ -151,16 +147,16 @@ cdef class GaussianStarts(Starts):
     cdef void split(self, double* parent, double* child, double share) noexcept nogil:
         """Move the two apart along `direction`, keeping their joint mean and covariance."""
         cdef Py_ssize_t a, b, d = self.family.d
-        cdef double reach = T[0], odds = sqrt(share / (1.0 - share))
+        cdef double odds = sqrt(share / (1.0 - share))
         child[<int>WEIGHT] *= share
         parent[<int>WEIGHT] *= 1.0 - share
-        add_scaled(self.direction, reach / odds, d, mean_of(child, d))
-        add_scaled(self.direction, -reach * odds, d, mean_of(parent, d))
+        add_scaled(self.direction, REACH / odds, d, mean_of(child, d))
+        add_scaled(self.direction, -REACH * odds, d, mean_of(parent, d))
         for a in range(d):
             for b in range(d):
                 if a == b or not self.family.shapes.diagonal:
                     covariance_of(parent)[a * d + b] -= (
-                        reach * reach * (self.direction[a] * self.direction[b])
+                        REACH * REACH * (self.direction[a] * self.direction[b])
                     )
         copy(covariance_of(parent), d * d, covariance_of(child))
 

@@ -14,6 +14,4 @@ cdef class Gaussian(Family):
     cdef double* sizes
     cdef double* vector
 
-    cdef bint settle(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil
-    cdef bint factor(self, double* theta, Py_ssize_t k, bint force) noexcept nogil
-    cdef void penalise(self, double* theta, Py_ssize_t k) noexcept nogil
+    cdef void force_factor(self, double* theta, Py_ssize_t k) noexcept nogil

@@ -13,6 +13,7 @@ from wilks.mixture._family cimport (
     COLLAPSED, COST, DIAGONAL, FLAGS, SINGULAR, WEIGHT, flagged, raise_flag,
 )
 from wilks.mixture._rows cimport Table
+from wilks.mixture.gaussian._bounds cimport is_noise
 from wilks.mixture.gaussian._record cimport (
     anchor_of, covariance_of, log_constant_of, log_det_of, mean_of, record_size, whitener_of,
 )
@@ -58,7 +59,7 @@ cdef class Gaussian(Family):
         theta[:, WEIGHT + 1:self.kernel_offset] = np.reshape(covariances, (len(weights), -1))
         theta[:, self.kernel_offset:self.kernel_offset + self.d] = means
         cdef double[:, ::1] view = theta
-        self.factor(&view[0, 0], len(weights), True)
+        self.force_factor(&view[0, 0], len(weights))
         return theta
 
     def unpack(self, theta):
@@ -79,47 +80,16 @@ cdef class Gaussian(Family):
             covariance_of(out)[i * d + i] = self.spreads[i] * self.spreads[i]
 
     cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
-        cdef Py_ssize_t d = self.d, area = d * d, a, b, j
-        cdef double n = self.rows.total, rows, inverse
-        cdef double* shift = self.vector
-        cdef const double* old
-        cdef const double* sums
-        cdef double* new
-        cdef double* scatter
-        for j in range(k):
-            old, new = theta + j * self.record, out + j * self.record
-            sums, scatter = self.sums + j * self.n_sums, self.scatters + j * area
-            rows = sums[0]
-            if not rows > EMPTY * n:
-                rows = EMPTY * n
-                copy(covariance_of(old), area, scatter)
-                copy(mean_of(old, d), d, mean_of(new, d))
-            else:
-                inverse = 1.0 / rows
-                for a in range(d):
-                    shift[a] = sums[1 + a] * inverse
-                    mean_of(new, d)[a] = mean_of(old, d)[a] + shift[a]
-                sums += 1 + d
-                for a in range(d):
-                    for b in range(0 if self.shapes.diagonal else a):
-                        scatter[a * d + b] = scatter[b * d + a] = (
-                            sums[0] * inverse - shift[a] * shift[b]
-                        )
-                        sums += 1
-                    # The last terms outweigh the rounding error, so that a variance is positive.
-                    scatter[a * d + a] = (
-                        max(sums[0] * inverse - shift[a] * shift[a], 0.0)
-                        + 1e-15 * shift[a] * shift[a] + self.bounds.noise[a]
-                    )
-                    sums += 1
-            new[<int>WEIGHT], self.sizes[j] = rows / n, rows
-            if self.n_anchors:
-                self.sizes[j] += self.penalty
-                inverse = 1.0 / self.sizes[j]
-                old = self.anchors + <Py_ssize_t>anchor_of(old, d)[0] * self.record
-                scale(scatter, rows * inverse, area, scatter)
-                add_scaled(covariance_of(old), self.penalty * inverse, area, scatter)
-        return self.settle(theta, k, out)
+        # With d a constant the C compiler unrolls the loops, whose overhead rules on short data.
+        if self.d == 1:
+            return m_step(self, theta, k, 1, out)
+        if self.d == 2:
+            return m_step(self, theta, k, 2, out)
+        if self.d == 3:
+            return m_step(self, theta, k, 3, out)
+        if self.d == 4:
+            return m_step(self, theta, k, 4, out)
+        return m_step(self, theta, k, self.d, out)
 
     cdef void conform(self, double* theta, Py_ssize_t k) noexcept nogil:
         cdef Py_ssize_t d = self.d, i, j
@@ -130,82 +100,28 @@ cdef class Gaussian(Family):
             for i in range(d * d):
                 if not self.shapes.diagonal or i % (d + 1) == 0:
                     self.scatters[j * d * d + i] = covariance_of(own)[i]
-        self.settle(theta, k, theta)
-
-    cdef bint settle(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
-        """Finish an M-step from `scatters` and `sizes`."""
-        cdef Py_ssize_t j
-        cdef bint collapsed = False
-        cdef double n = self.rows.total
-        for j in range(k):
-            out[j * self.record + FLAGS] = <int>theta[j * self.record + FLAGS] & COLLAPSED
-            out[j * self.record + COST] = 0.0
-        self.shapes.update(self.scatters, self.sizes, theta, k, out)
-        if not (self.factor(out, k, False) and self.bounds.clearly_met(out, k, n)):
-            collapsed = self.bounds.enforce(self.scatters, self.sizes, theta, k, n, out)
-            self.factor(out, k, True)
-        self.penalise(out, k)
-        return collapsed
-
-    cdef bint factor(self, double* theta, Py_ssize_t k, bint force) noexcept nogil:
-        """Derive the kernel's constants. A singular covariance fails, or if forced is flagged."""
-        cdef Py_ssize_t d = self.d, j
-        cdef bint diagonal = self.shapes.diagonal, noise
-        cdef double* own
-        cdef double* whitener
-        for j in range(k):
-            own = theta + j * self.record
-            whitener = whitener_of(own, d)
-            if j and self.shapes.equal and covariance_of(own)[0] == covariance_of(theta)[0] and not force:
-                copy(whitener_of(theta, d), d * d + 1, whitener)
-            else:
-                noise = self.bounds.is_noise(covariance_of(own), mean_of(own, d))
-                if force:
-                    if whiten_with_ridge(covariance_of(own), d, diagonal, whitener) or noise:
-                        raise_flag(own, SINGULAR)
-                elif noise or not whiten(covariance_of(own), d, diagonal, 1e-14, whitener):
-                    return False
-                log_det_of(own, d)[0] = log_determinant(whitener, d)
-            log_constant_of(own, d)[0] = (
-                log(own[<int>WEIGHT]) - 0.5 * (d * LOG_2_PI + log_det_of(own, d)[0])
-            )
-        return True
-
-    cdef void penalise(self, double* theta, Py_ssize_t k) noexcept nogil:
-        """Charge each component `penalty` times KL(N(0, A) || N(0, Sigma)), for the nearest A."""
-        cdef Py_ssize_t d = self.d, j, m
-        cdef double divergence, least
-        cdef double* own
-        cdef const double* anchor
-        for j in range(k if self.n_anchors else 0):
-            own, least = theta + j * self.record, INFINITY
-            anchor_of(own, d)[0] = 0
-            for m in range(self.n_anchors):
-                anchor = self.anchors + m * self.record
-                divergence = log_det_of(own, d)[0] - log_det_of(anchor, d)[0] + whitened_trace(
-                    whitener_of(own, d), covariance_of(anchor), d, self.shapes.diagonal
-                )
-                if divergence < least:
-                    least, anchor_of(own, d)[0] = divergence, m
-            own[<int>COST] = 0.5 * self.penalty * (least - d)
+        settle(self, theta, k, d, theta)
 
     cdef bint prepare(self, double* theta, Py_ssize_t k) noexcept nogil:
         cdef Py_ssize_t j
         for j in range(k):
             if not theta[j * self.record + WEIGHT] > 0.0:
                 return False
-        if not self.factor(theta, k, False):
+        if not factor(self, theta, k, self.d, False):
             return False
-        self.penalise(theta, k)
+        penalise(self, theta, k, self.d)
         return True
+
+    cdef void force_factor(self, double* theta, Py_ssize_t k) noexcept nogil:
+        factor(self, theta, k, self.d, True)
 
     cdef void admit(self, double* theta, Py_ssize_t k) noexcept nogil:
         cdef Py_ssize_t j
         for j in range(k):
             theta[j * self.record + FLAGS] = 0.0
         self.shapes.warm = False
-        self.factor(theta, k, True)
-        self.penalise(theta, k)
+        self.force_factor(theta, k)
+        penalise(self, theta, k, self.d)
 
     cdef void metric(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
         cdef Py_ssize_t d = self.d, a, b, j
@@ -256,3 +172,122 @@ cdef class Gaussian(Family):
         for a in range(d):
             for i in range(count):
                 x[a * out.stride + i] += mean_of(component, d)[a]
+
+
+cdef inline bint m_step(
+    Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, double* out
+) noexcept nogil:
+    cdef Py_ssize_t area = d * d, record = record_size(d), j
+    cdef double n = family.rows.total, rows, inverse
+    cdef const double* old
+    cdef double* new
+    cdef double* scatter
+    for j in range(k):
+        old, new, scatter = theta + j * record, out + j * record, family.scatters + j * area
+        rows = family.sums[j * family.n_sums]
+        copy(mean_of(old, d), d, mean_of(new, d))
+        if rows > EMPTY * n:
+            read_sums(family, family.sums + j * family.n_sums, d, mean_of(new, d), scatter)
+        else:
+            rows = EMPTY * n
+            copy(covariance_of(old), area, scatter)
+        new[<int>WEIGHT], family.sizes[j] = rows / n, rows
+        if family.n_anchors:
+            family.sizes[j] += family.penalty
+            inverse = 1.0 / family.sizes[j]
+            old = family.anchors + <Py_ssize_t>anchor_of(old, d)[0] * record
+            scale(scatter, rows * inverse, area, scatter)
+            add_scaled(covariance_of(old), family.penalty * inverse, area, scatter)
+    return settle(family, theta, k, d, out)
+
+
+cdef inline void read_sums(
+    Gaussian family, const double* sums, Py_ssize_t d, double* mean, double* scatter
+) noexcept nogil:
+    """Move `mean` to the centre of its rows, and write their mean squares about it."""
+    cdef Py_ssize_t a, b
+    cdef double inverse = 1.0 / sums[0], shift
+    cdef const double* product = sums + 1 + d
+    for a in range(d):
+        shift = sums[1 + a] * inverse
+        mean[a] += shift
+        if not family.shapes.diagonal:
+            for b in range(a):
+                scatter[a * d + b] = scatter[b * d + a] = (
+                    (product[b] - shift * sums[1 + b]) * inverse
+                )
+            product += a
+        # The last terms outweigh the rounding error, so that the variance is positive.
+        scatter[a * d + a] = (
+            max(product[0] * inverse - shift * shift, 0.0)
+            + 1e-15 * shift * shift + family.bounds.noise[a]
+        )
+        product += 1
+
+
+cdef inline bint settle(
+    Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, double* out
+) noexcept nogil:
+    """Finish an M-step from `scatters` and `sizes`."""
+    cdef Py_ssize_t j, record = record_size(d)
+    cdef bint collapsed = False
+    cdef double n = family.rows.total
+    for j in range(k):
+        out[j * record + FLAGS] = <int>theta[j * record + FLAGS] & COLLAPSED
+        out[j * record + COST] = 0.0
+        if family.shapes.free:
+            copy(family.scatters + j * d * d, d * d, covariance_of(out + j * record))
+    if not family.shapes.free:
+        family.shapes.update(family.scatters, family.sizes, theta, k, out)
+    if not (factor(family, out, k, d, False) and family.bounds.clearly_met(out, k, n)):
+        collapsed = family.bounds.enforce(family.scatters, family.sizes, theta, k, n, out)
+        family.force_factor(out, k)
+    penalise(family, out, k, d)
+    return collapsed
+
+
+cdef inline bint factor(
+    Gaussian family, double* theta, Py_ssize_t k, Py_ssize_t d, bint force
+) noexcept nogil:
+    """Derive the kernel's constants. A singular covariance fails, or if forced is flagged."""
+    cdef Py_ssize_t j
+    cdef bint diagonal = family.shapes.diagonal, noise
+    cdef double* own
+    for j in range(k):
+        own = theta + j * record_size(d)
+        if j and family.shapes.equal and not force:
+            copy(whitener_of(theta, d), d * d, whitener_of(own, d))
+            log_det_of(own, d)[0] = log_det_of(theta, d)[0]
+            continue
+        noise = is_noise(covariance_of(own), mean_of(own, d), family.bounds.noise, d)
+        if force:
+            if whiten_with_ridge(covariance_of(own), d, diagonal, whitener_of(own, d)) or noise:
+                raise_flag(own, SINGULAR)
+        elif noise or not whiten(covariance_of(own), d, diagonal, 1e-14, whitener_of(own, d)):
+            return False
+        log_det_of(own, d)[0] = log_determinant(whitener_of(own, d), d)
+    for j in range(k):
+        own = theta + j * record_size(d)
+        log_constant_of(own, d)[0] = (
+            log(own[<int>WEIGHT]) - 0.5 * (d * LOG_2_PI + log_det_of(own, d)[0])
+        )
+    return True
+
+
+cdef inline void penalise(Gaussian family, double* theta, Py_ssize_t k, Py_ssize_t d) noexcept nogil:
+    """Charge each component `penalty` times KL(N(0, A) || N(0, Sigma)), for the nearest A."""
+    cdef Py_ssize_t j, m, nearest
+    cdef double divergence, least
+    cdef double* own
+    cdef const double* anchor
+    for j in range(k if family.n_anchors else 0):
+        own, least, nearest = theta + j * record_size(d), INFINITY, 0
+        for m in range(family.n_anchors):
+            anchor = family.anchors + m * record_size(d)
+            divergence = log_det_of(own, d)[0] - log_det_of(anchor, d)[0] + whitened_trace(
+                whitener_of(own, d), covariance_of(anchor), d, family.shapes.diagonal
+            )
+            if divergence < least:
+                least, nearest = divergence, m
+        anchor_of(own, d)[0] = nearest
+        own[<int>COST] = 0.5 * family.penalty * (least - d)

@@ -4,6 +4,8 @@ A code's letters say whether volume, shape and orientation are Equal across comp
 or are the Identity's (Banfield and Raftery, 1993; Celeux and Govaert, 1995).
 """
 
+import functools
+
 from wilks._arguments import choice
 
 MODELS = (
@@ -41,6 +43,7 @@ def has_equal_covariances(model: str) -> bool:
     return "V" not in model
 
 
+@functools.cache
 def is_nested(null: str, k: int, alternative: str) -> bool:
     """Whether any k covariances of model `null` also follow `alternative`."""
     if k == 1:
