@@ -12,6 +12,7 @@ Booleans = NDArray[np.bool_]
 A = TypeVar("A", bound=NDArray[Any])
 
 _CACHE_LINE = 64
+_PADDING = 16  # Kernels read whole pairs of 8-lane vectors.
 
 
 def frozen(array: A) -> A:
@@ -21,9 +22,9 @@ def frozen(array: A) -> A:
 
 
 def padded_zeros(rows: int, length: int) -> Floats:
-    """Zeros (rows, `length` or more) whose rows are whole cache lines, as kernels read them."""
+    """Zeros (rows, `length` or more) whose rows start on cache lines, as kernels read them."""
     line = _CACHE_LINE // 8
-    stride = max(-(-length // 32), 1) * 32
+    stride = max(-(-length // _PADDING), 1) * _PADDING
     buffer = np.zeros(rows * stride + line)
     start = -buffer.ctypes.data % _CACHE_LINE // 8
     return buffer[start : start + rows * stride].reshape(rows, stride)

@@ -225,7 +225,9 @@ def full(_: Any, value: Any, rows: Any) -> Any:
 @_intrinsic
 def load(_: Any, memory: Any, offset: Any) -> Any:
     """One row: memory[offset : offset + 8]."""
-    return _primitive(1, (memory, offset), lambda code, *place: [_load_row(code, _at(code, *place))])
+    return _primitive(
+        1, (memory, offset), lambda code, *place: [_load_row(code, _at(code, *place))]
+    )
 
 
 def _gather(kinds: Sequence[Any], read: Callable[[Any, Any], Any]) -> Any:
@@ -282,7 +284,9 @@ def fold_rows(_: Any, value: Any, rows: Any) -> Any:
 
 def _products(a: Any, b: Any, pairs: Sequence[tuple[int, int]]) -> Any:
     return _primitive(
-        len(pairs), (a, b), lambda code, x, y: [code.fmul(x[i], y[j], flags=_FUSE) for i, j in pairs]
+        len(pairs),
+        (a, b),
+        lambda code, x, y: [code.fmul(x[i], y[j], flags=_FUSE) for i, j in pairs],
     )
 
 

@@ -66,7 +66,9 @@ def compare(fits: Iterable[Model] | Mapping[Any, Model], *, by: str = "bic") -> 
     if not isinstance(fits, Mapping):
         fits = list(fits)
         names: list[Any] = [getattr(fit, "name", index) for index, fit in enumerate(fits)]
-        fits = dict(zip(names, fits, strict=True) if len(set(names)) == len(fits) else enumerate(fits))
+        fits = dict(
+            zip(names, fits, strict=True) if len(set(names)) == len(fits) else enumerate(fits)
+        )
     if not fits:
         raise ValueError("There are no fits to compare. Pass a list or dict with at least one.")
     require_comparable({f"fit {name!r}": fit for name, fit in fits.items()})

@@ -50,7 +50,6 @@ cdef class Family:
     cdef object workers
     cdef bint threaded
     cdef double work_done
-    cdef readonly Py_ssize_t n_passes
 
     cdef int allocate(self, size_t kernel, Py_ssize_t extra_scratch, workers) except -1
     cdef double sweep(

@@ -66,7 +66,6 @@ cdef class Family:
         """
         cdef Py_ssize_t n = self.rows.n, count = k * self.n_sums, size, chunks, chunk
         cdef double loglik = 0.0
-        self.n_passes += 1
         if n <= FEWEST_ROWS_IN_CHUNK:
             spend(&self.work_done, work_of(self, n, k))
             return self.sweep(theta, k, 0, n, 0, self.sums, self.scratch)
@@ -125,15 +124,16 @@ cdef class Family:
 
     def classify(self, Rows rows, const double[:, ::1] theta):
         """Each row's responsibilities (k, n), times its frequency, and its log-density (n)."""
-        cdef Py_ssize_t k = theta.shape[0], first = 0, j
+        cdef Py_ssize_t k = theta.shape[0], first = 0, count, j
         result = np.empty((k + 1, rows.table.n))
         cdef double[:, ::1] out = result
         self.rows = rows.table
         with nogil:
             while first < self.rows.n:
                 self.log_densities(&theta[0, 0], k, first)
+                count = min(<Py_ssize_t>TILE, self.rows.n - first)
                 for j in range(k + 1):
-                    copy(self.scratch + j * TILE, min(<Py_ssize_t>TILE, self.rows.n - first), &out[j, first])
+                    copy(self.scratch + j * TILE, count, &out[j, first])
                 first += TILE
         return result[:k], result[k]
 

@@ -46,8 +46,11 @@ def read_columns(x: Any, wanted: Sequence[Hashable] | None = None) -> Columns:
     If both `x` and `wanted` have names, columns are picked by name.
     """
     raw, names = _split(x)
-    if names is not None and wanted is not None and names != tuple(wanted) and (
-        len(names) > 1 or len(wanted) > 1
+    if (
+        names is not None
+        and wanted is not None
+        and names != tuple(wanted)
+        and (len(names) > 1 or len(wanted) > 1)
     ):
         if missing := [name for name in wanted if names.count(name) != 1]:
             raise ValueError(

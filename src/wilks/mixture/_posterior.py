@@ -4,7 +4,7 @@ A family's kernel is a C function
 
     loglik = sweep(x, stride, frequency, n, d, k, theta, record, sums, scratch, options)
 
-over `n` rows. Column c starts at x[c * stride] and can be read to a multiple of 8 rows.
+over `n` rows. Column c starts at x[c * stride] and can be read to a multiple of 16 rows.
 Component j's parameters start at theta[j * record]. The kernel works through tiles of `TILE`
 rows, keeps component j's values for a tile at scratch[j * TILE], and overwrites `sums`.
 """
@@ -42,7 +42,7 @@ def normalise(scratch: Any, k: int, size: int, frequency: Any, options: int) -> 
     # Each factor lies in [1, k], so a tile's product cannot overflow and needs one logarithm.
     product = full(1.0, _DEPTH)
     for row in range(0, size, _DEPTH * WIDTH):
-        # The largest term is 2^0. Moving it to slot 0 saves its exponential.
+        # The largest term is 2^0. Trading its place with slot 0 saves one exponential.
         top = load_rows(scratch, row, WIDTH, _DEPTH)
         first = top
         owner = full(0.0, _DEPTH)
@@ -72,5 +72,7 @@ def normalise(scratch: Any, k: int, size: int, frequency: Any, options: int) -> 
             share = where(present, 1.0 / density, 0.0)
         store(scratch, row, displaced * share)
         for j in range(1, k):
-            store(scratch, j * TILE + row, load_rows(scratch, j * TILE + row, WIDTH, _DEPTH) * share)
+            store(
+                scratch, j * TILE + row, load_rows(scratch, j * TILE + row, WIDTH, _DEPTH) * share
+            )
     return total(logs + log(product))

@@ -2,7 +2,7 @@ from wilks._compiled.arena cimport Arena
 
 
 cdef struct Table:
-    # Column c starts at x[c * stride]. Both it and `frequency` can be read to a multiple of 8.
+    # Column c starts at x[c * stride]. Both it and `frequency` can be read to a multiple of 16.
     double* x
     double* frequency  # NULL where every row counts once
     Py_ssize_t n, d, stride

@@ -102,7 +102,7 @@ cdef inline void copy_row(
 cdef Rows empty_rows(Py_ssize_t capacity, Py_ssize_t d, bint weighted):
     """Room for `capacity` rows. Only weighted rows can `collapse` or `thin`."""
     cdef Rows rows = Rows()
-    cdef Py_ssize_t stride = (capacity + 31) // 32 * 32
+    cdef Py_ssize_t stride = (capacity + 15) // 16 * 16
     rows.memory, rows.capacity = Arena(), capacity
     rows.table = Table(rows.memory.take(d * stride), NULL, capacity, d, stride, capacity)
     if weighted:

@@ -54,7 +54,7 @@ class Sample:
         return label_columns(self.names, self.d, [column])
 
     def rows(self, first: int = 0, count: int | None = None) -> Rows:
-        """The kernels' view of all rows, or of `count` from `first`, a multiple of 8."""
+        """The kernels' view of all rows, or of `count` from `first`, a multiple of 16."""
         count = self.n_rows - first if count is None else min(count, self.n_rows - first)
         return Rows.view(self.columns, self.frequency, first, count, self.total)
 

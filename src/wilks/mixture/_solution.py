@@ -1,7 +1,7 @@
 """Running the compiled search from Python."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Solver:
         )
 
     def chain(self, k: int, given: Sequence[Parameters] = ()) -> Iterator[Solution]:
-        """Fits of 1 to k components, each searched from the one before, the last also from `given`."""
+        """Fits of 1 to k components, each grown from the one before; the last also from `given`."""
         solution = self.solve(None)
         yield solution
         for size in range(2, k + 1):
@@ -65,7 +65,7 @@ class Solver:
         solution = Solution(parameters=Parameters(*self._family.unpack(theta)), **record)
         if smaller is not None and solution.merit < smaller.merit:
             doubled = self.solve(None, given=[_with_twin(smaller.parameters)])
-            return better(solution, doubled)
+            return better(solution, replace(doubled, converged=solution.converged))
         return solution
 
 
@@ -77,6 +77,6 @@ def better(first: Solution, second: Solution) -> Solution:
 def _with_twin(parameters: Parameters) -> Parameters:
     """The same density, with the heaviest component halved into two."""
     heaviest = int(parameters.weights.argmax())
-    twinned = Parameters(*(np.concatenate([part, part[[heaviest]]]) for part in parameters))
+    twinned = Parameters._make(np.concatenate([part, part[[heaviest]]]) for part in parameters)
     twinned.weights[[heaviest, -1]] *= 0.5
     return twinned

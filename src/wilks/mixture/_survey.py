@@ -54,7 +54,9 @@ class Survey:
             pilots = [model for model in models if model in _PILOTS] or models
             self._extend(pilots, k + _PILOT_STARTS, [])
             found = [self.solutions[model][-1] for model in pilots]
-            self._extend([model for model in models if model not in pilots], _FOLLOWER_STARTS, found)
+            self._extend(
+                [model for model in models if model not in pilots], _FOLLOWER_STARTS, found
+            )
             self._respect_nesting(k)
             advance(len(models))
         ranked = sorted(

@@ -93,7 +93,9 @@ class Mixture:
     def _classify(self, x: Any) -> Iterator[tuple[Floats, Floats]]:
         means = self.means
         k, d = means.shape
-        if np.isscalar(x) or (d > 1 and isinstance(x, list | tuple | np.ndarray) and np.shape(x) == (d,)):
+        if np.isscalar(x) or (
+            d > 1 and isinstance(x, list | tuple | np.ndarray) and np.shape(x) == (d,)
+        ):
             x = [x]
         data = read_columns(x, self.names)
         if len(data.values) != d:

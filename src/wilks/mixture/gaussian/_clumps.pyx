@@ -1,10 +1,11 @@
 """A scan for a few rows packed far more tightly than a fit expects.
 
-Random starts almost never land on such a group. The scan reports one only if it would pay
-both the size floor's price and BIC's, since every sample has chance clumps that do not.
+Random starts almost never land on such a group. The scan reports one only if it gains
+1.5 log n beyond the size floor's price. Every sample has chance clumps that pay the price alone,
+and they would mislead BIC.
 """
 
-from libc.math cimport M_E, M_PI, log
+from libc.math cimport M_E, M_PI, exp, log
 from libc.stdlib cimport qsort
 
 from wilks._compiled.linalg cimport copy, log_determinant, whiten_with_ridge, whitened_trace
@@ -14,9 +15,9 @@ from wilks.mixture._rows cimport Table
 cdef enum:
     MOST_ROWS = 40_000
     MOST_PAIRS = 2_000_000
-    SHELLS = 6
+    SHELLS = 10
 
-# In pooled standard deviations. Each further shell has a third of the radius.
+# In pooled standard deviations. Each further shell has half the radius.
 cdef double REACH = 0.12
 
 
@@ -37,9 +38,9 @@ cdef class Clumps:
         cdef Py_ssize_t n = table.n, d = table.d, i, j, a, b, shell, low = 0, best = -1, stride
         cdef double counts[SHELLS]
         cdef double squares[SHELLS]
-        cdef double distance, limit, count, variance, gain, volume, rounding, frequency
+        cdef double distance, limit, count, variance, gain, expected, volume, rounding, frequency
         cdef double reach = REACH * REACH * d
-        cdef double most = 0.5 * (d + 1 + self.family.n_sums) * log(table.total)
+        cdef double most = (0.5 * (d + 1) + 1.5) * log(table.total)
         if n > MOST_ROWS:
             return -1
         if n > self.room:
@@ -85,17 +86,18 @@ cdef class Clumps:
                 while shell < SHELLS and distance < limit:
                     counts[shell] += frequency
                     squares[shell] += frequency * distance
-                    shell, limit = shell + 1, limit / 9.0
+                    shell, limit = shell + 1, limit / 4.0
                 j += 1
             for shell in range(SHELLS):
                 count = counts[shell]
                 if count <= d + 1.5 or not squares[shell] > 0.0:
                     break
-                variance = squares[shell] / (count * d) + rounding
-                gain = count * (
-                    log(count / table.total) - 0.5 * (volume + d * log(variance))
-                    - self.log_density[self.entries[i].row] - 1.0
+                variance = squares[shell] / ((count + 1.0) * d) + rounding
+                # How many rows the fit expects where the clump is; the rest are its own.
+                expected = table.total * exp(
+                    self.log_density[self.entries[i].row] + 0.5 * (volume + d * log(variance))
                 )
+                gain = count * log(count / expected) - count + expected if count > expected else 0.0
                 if gain > most:
                     most, best, rows[0], narrowing[0] = gain, self.entries[i].row, count, variance
             i += stride

@@ -75,7 +75,9 @@ def obstacle(sample: Sample, model: str, k: int) -> str | None:
     if rows < (needed := models.rows_needed(model, d, k)):
         smaller = models.UNIVARIATE if d == 1 else ("VVI", "EEE", "EEI", "EII")
         possible = [other for other in smaller if rows >= models.rows_needed(other, d, k)]
-        remedy = f", or a smaller covariance model: {listed(possible)} would fit" if possible else ""
+        remedy = (
+            f", or a smaller covariance model: {listed(possible)} would fit" if possible else ""
+        )
         return (
             f"Too few rows: {counted(k, 'component')} of model {model} in {counted(d, 'column')} "
             f"need at least {needed}, and the data have {rows:g}. Use fewer components{remedy}."

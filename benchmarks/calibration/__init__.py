@@ -1,0 +1,1 @@
+"""Simulations of size and power. Run each as `python -m benchmarks.calibration.NAME`."""

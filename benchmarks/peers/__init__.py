@@ -1,0 +1,1 @@
+"""Speed beside other packages, one core against one core, in one run."""

@@ -1,0 +1,56 @@
+"""Timing, and running a peer in its own process."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+HERE = Path(__file__).parent
+ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
+)
+
+
+def seconds(job, repeats=3):
+    """The fastest of several runs, after one that compiles and warms the caches."""
+    job()
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def run_peer(script, *arguments, variable=None, repeats=2):
+    """The JSON line of the peer's fastest run, or None if it is not installed.
+
+    `variable` names an environment variable that may hold another interpreter.
+    """
+    default = "Rscript" if script.endswith(".R") else sys.executable
+    program = shutil.which(os.environ.get(variable or "", default))
+    if program is None:
+        return None
+    pin = ["taskset", "-c", "0"] if shutil.which("taskset") else []
+    command = [*pin, program, str(HERE / "scripts" / script), *map(str, arguments)]
+    results = []
+    for _ in range(repeats):
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ONE_THREAD)
+        if done.returncode:
+            print(f"(skipped {script}: {done.stderr.strip().splitlines()[-1]})", file=sys.stderr)
+            return None
+        results.append(json.loads(done.stdout.splitlines()[-1]))
+    return min(results, key=lambda result: result["seconds"])
+
+
+def print_row(*cells):
+    print("| " + " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells) + " |")
+
+
+def print_header(*cells):
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|", flush=True)

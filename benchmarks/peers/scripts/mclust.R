@@ -1,0 +1,24 @@
+# Times mclust and prints one JSON line.
+#   Rscript mclust.R bootstrap CSV MODEL K N_BOOT
+#   Rscript mclust.R select CSV
+suppressMessages(library(mclust))
+arguments <- commandArgs(TRUE)
+x <- drop(as.matrix(read.csv(arguments[2])))
+
+# The work that mclustBootstrapLRT does for the one comparison of k with k + 1: a single EM run of
+# each model per replicate, from the fit to the data. Calling it would also test 1 to k - 1.
+bootstrap <- function(model, k, n_boot) {
+  table <- mclustBIC(x, G = k + 0:1, modelNames = model, warn = FALSE, verbose = FALSE)
+  fits <- lapply(k + 0:1, function(g) summary(table, x, G = g, modelNames = model))
+  for (i in seq_len(n_boot)) {
+    y <- sim(fits[[1]]$modelName, fits[[1]]$parameters, n = NROW(x))[, -1]
+    for (f in fits) em(data = y, modelName = f$modelName, parameters = f$parameters, warn = FALSE)
+  }
+  0
+}
+
+set.seed(1)
+time <- system.time(bic <- switch(arguments[1],
+  bootstrap = bootstrap(arguments[3], as.integer(arguments[4]), as.integer(arguments[5])),
+  select = -max(mclustBIC(x, verbose = FALSE), na.rm = TRUE)))
+cat(sprintf('{"seconds": %.4f, "bic": %.4f}\n', time[["elapsed"]], bic))

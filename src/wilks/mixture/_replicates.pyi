@@ -1,0 +1,19 @@
+from collections.abc import Sequence
+
+from wilks._arrays import Floats
+from wilks.mixture._family import Family
+from wilks.mixture._rows import Rows
+from wilks.mixture._search import Search
+
+class Simulator:
+    def __init__(
+        self, family: Family, theta: Floats, n: int, steps: Floats, levels: Sequence[Floats]
+    ) -> None: ...
+    def simulate(self, seed: int, index: int) -> Floats: ...
+
+class Comparison:
+    def __init__(self, null: Search, alternative: Search, n_starts: Sequence[int]) -> None: ...
+    def observe(self, rows: Rows, theta: Floats, loglik: float) -> float: ...
+    def replicate(
+        self, simulator: Simulator, most_distinct: int, seed: int, first: int, out: Floats
+    ) -> None: ...

@@ -1,0 +1,13 @@
+from typing import Any
+
+from wilks._arrays import Floats
+from wilks.mixture._family import Family, Starts
+from wilks.mixture._rows import Rows
+
+class Search:
+    def __init__(
+        self, family: Family, starts: Starts, n_starts: int, max_iter: int, tol: float
+    ) -> None: ...
+    def fit(
+        self, rows: Rows, base: Floats | None, given: Floats | None, n_starts: int
+    ) -> tuple[Floats, dict[str, Any]]: ...

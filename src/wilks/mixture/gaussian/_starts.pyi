@@ -1,0 +1,5 @@
+from wilks.mixture._family import Starts
+from wilks.mixture.gaussian._steps import Gaussian
+
+class GaussianStarts(Starts):
+    def __init__(self, family: Gaussian, seed: int) -> None: ...

@@ -1,0 +1,5 @@
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.register_profile("long", settings.get_profile("quick"), max_examples=5_000)
+settings.load_profile("quick")
