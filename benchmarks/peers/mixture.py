@@ -90,10 +90,12 @@ def iterations():
 
 def scaling():
     print_header("Two threads", "Speed-up")
-    small, large = simulated(300, 2, 2), simulated(4_000_000, 5, 4)
+    small, large = simulated(300, 2, 2), simulated(10_000_000, 5, 4)
     for name, job in [
         ("bootstrap, 9,999 replicates", partial(mixture.lrt, small, 2, n_boot=9_999)),
-        ("fit, 4 million rows, d = 5, k = 4", partial(mixture.fit, large, 4)),
+        ("fit, 10 million rows, d = 5, k = 4", partial(mixture.fit, large, 4)),
+        ("fit, 1 million rows, d = 5, k = 4", partial(mixture.fit, large[:1_000_000], 4)),
+        ("fit, 1 million rows, d = 10, k = 8", partial(mixture.fit, simulated(10**6, 10, 8), 8)),
     ]:
         print_row(name, seconds(partial(job, n_jobs=1)) / seconds(partial(job, n_jobs=2)))
 

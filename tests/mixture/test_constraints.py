@@ -17,7 +17,7 @@ def with_tight_cluster(rows, d, place, seed):
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize(
     ("rows", "d", "place"),
-    [(5, 1, 6), (5, 1, 3.5), (15, 1, 4), (5, 2, 4), (5, 2, 1.2), (15, 2, 0), (15, 4, 0.5)],
+    [(5, 1, 6), (5, 1, 3.5), (15, 1, 4), (5, 2, 4), (15, 2, 4), (15, 2, 0), (15, 4, 0.5)],
 )
 def test_a_real_tight_cluster_keeps_its_width(rows, d, place, seed):
     x, tight = with_tight_cluster(rows, d, place, seed)

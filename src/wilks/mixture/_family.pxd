@@ -22,6 +22,10 @@ cpdef enum Flag:
     COLLAPSED = 16  # shrank onto repeated values, and may not go under the floor again
     SINGULAR = 32  # held up by nothing but rounding error
 
+cdef enum Job:
+    SUM_ROWS
+    FIND_WORST_ROW
+
 ctypedef double (*Sweep)(
     const double* x, Py_ssize_t stride, const double* frequency, Py_ssize_t n, Py_ssize_t d,
     Py_ssize_t k, const double* theta, Py_ssize_t record, double* sums, double* scratch,
@@ -57,9 +61,11 @@ cdef class Family:
         Py_ssize_t options, double* sums, double* scratch,
     ) noexcept nogil
     cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil
-    cdef int sweep_chunks(
-        self, const double* theta, Py_ssize_t k, Py_ssize_t size, Py_ssize_t first,
-        Py_ssize_t step, double* scratch,
+    cdef Py_ssize_t worst_row(self, const double* theta, Py_ssize_t k) except -1 nogil
+    cdef Py_ssize_t run_chunks(self, Job job, const double* theta, Py_ssize_t k) except -1 nogil
+    cdef int run_share(
+        self, Job job, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t step,
+        double* scratch,
     ) except -1 nogil
     cdef const double* log_densities(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first

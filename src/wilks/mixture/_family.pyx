@@ -4,6 +4,8 @@
 the methods from `start` on. An instance holds workspace, so each thread needs its own.
 """
 
+from libc.math cimport INFINITY
+
 import numpy as np
 
 from wilks._compiled.linalg cimport add_scaled, copy
@@ -12,7 +14,7 @@ from wilks.mixture._rows cimport Rows
 from wilks._compiled.threads import check_interrupt
 
 cdef enum:
-    FEWEST_ROWS_IN_CHUNK = 8192
+    FEWEST_ROWS_IN_CHUNK = 2560
     MOST_CHUNKS = 128
     # Work is counted in products of one row, component and sum: roughly 0.1 ns each.
     WORK_BETWEEN_CHECKS = 50_000_000
@@ -33,6 +35,10 @@ cdef inline double work_of(Family family, Py_ssize_t n, Py_ssize_t k) noexcept n
     return <double>(n + 256 + 16 * family.d) * k * (family.n_sums + 4)
 
 
+cdef inline Py_ssize_t chunk_size(Py_ssize_t n) noexcept nogil:
+    return max(<Py_ssize_t>FEWEST_ROWS_IN_CHUNK, (n // (MOST_CHUNKS * TILE) + 1) * TILE)
+
+
 cdef class Family:
     cdef int allocate(self, size_t kernel, Py_ssize_t extra_scratch, workers) except -1:
         """For a subclass to call once it has set the sizes."""
@@ -41,7 +47,7 @@ cdef class Family:
         self.workers = workers
         self.threaded = workers is not None and workers.count > 1
         self.scratch_size = (self.capacity + 1) * TILE + extra_scratch
-        self.scratch = self.memory.take(self.scratch_size)
+        self.scratch = self.memory.take(self.scratch_size + self.capacity * self.n_sums)
         self.sums = self.memory.take(self.capacity * self.n_sums)
         return 0
 
@@ -60,59 +66,82 @@ cdef class Family:
         )
 
     cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil:
-        """The E-step: fill `sums` and return the log-likelihood.
+        """The E-step: fill `sums` and return the log-likelihood."""
+        cdef Py_ssize_t count = k * self.n_sums, chunks, chunk
+        if self.rows.n <= FEWEST_ROWS_IN_CHUNK:
+            spend(&self.work_done, work_of(self, self.rows.n, k))
+            return self.sweep(theta, k, 0, self.rows.n, 0, self.sums, self.scratch)
+        chunks = self.run_chunks(SUM_ROWS, theta, k)
+        for chunk in range(1, chunks):
+            add_scaled(self.partial_sums + chunk * (count + 1), 1.0, count + 1, self.partial_sums)
+        copy(self.partial_sums + 1, count, self.sums)
+        return self.partial_sums[0]
 
-        Long data are summed in chunks that depend on n alone, so threads change no bit.
+    cdef Py_ssize_t worst_row(self, const double* theta, Py_ssize_t k) except -1 nogil:
+        """The row of lowest density."""
+        cdef Py_ssize_t chunks = self.run_chunks(FIND_WORST_ROW, theta, k), chunk
+        cdef const double* worst = self.partial_sums
+        for chunk in range(1, chunks):
+            if self.partial_sums[2 * chunk] < worst[0]:
+                worst = self.partial_sums + 2 * chunk
+        return <Py_ssize_t>worst[1]
+
+    cdef Py_ssize_t run_chunks(self, Job job, const double* theta, Py_ssize_t k) except -1 nogil:
+        """Leave each chunk's result in `partial_sums`; return the number of chunks.
+
+        The chunks depend on the number of rows alone, so threads change no bit.
         """
-        cdef Py_ssize_t n = self.rows.n, count = k * self.n_sums, size, chunks, chunk
-        cdef double loglik = 0.0
-        if n <= FEWEST_ROWS_IN_CHUNK:
-            spend(&self.work_done, work_of(self, n, k))
-            return self.sweep(theta, k, 0, n, 0, self.sums, self.scratch)
-        size = max(<Py_ssize_t>FEWEST_ROWS_IN_CHUNK, (n // (MOST_CHUNKS * TILE) + 1) * TILE)
-        chunks = (n + size - 1) // size
+        cdef Py_ssize_t n = self.rows.n, chunks = (n - 1) // chunk_size(n) + 1
         if self.partial_room < chunks:
             with gil:
                 self.partial_sums = self.memory.take(chunks * (self.capacity * self.n_sums + 1))
                 self.partial_room = chunks
-        if self.threaded and work_of(self, n, k) > <double>WORK_WORTH_THREADS:
+        if self.threaded and chunks > 1 and work_of(self, n, k) > <double>WORK_WORTH_THREADS:
             with gil:
-                self._share_chunks(<size_t>theta, k, size, min(self.workers.count, chunks))
+                self._run_shares(job, <size_t>theta, k, min(self.workers.count, chunks))
         else:
-            self.sweep_chunks(theta, k, size, 0, 1, self.scratch)
-        copy(self.partial_sums + 1, count, self.sums)
-        for chunk in range(chunks):
-            loglik += self.partial_sums[chunk * (count + 1)]
-            if chunk:
-                add_scaled(self.partial_sums + chunk * (count + 1) + 1, 1.0, count, self.sums)
+            self.run_share(job, theta, k, 0, 1, self.scratch)
         spend(&self.work_done, work_of(self, n, k))
-        return loglik
+        return chunks
 
-    cdef int sweep_chunks(
-        self, const double* theta, Py_ssize_t k, Py_ssize_t size, Py_ssize_t first,
-        Py_ssize_t step, double* scratch,
-    ) except -1 nogil:
-        cdef Py_ssize_t count = k * self.n_sums, chunk = first
-        cdef double* sums = scratch + self.scratch_size if step > 1 else self.sums
-        cdef double* out
-        cdef double work_done = 0.0
-        while chunk * size < self.rows.n:
-            # Summed in private memory: neighbouring chunks' results share cache lines.
-            out = self.partial_sums + chunk * (count + 1)
-            out[0] = self.sweep(theta, k, chunk * size, size, 0, sums, scratch)
-            copy(sums, count, out + 1)
-            spend(&work_done, work_of(self, size, k))
-            chunk += step
-        return 0
-
-    def _share_chunks(self, size_t theta, Py_ssize_t k, Py_ssize_t size, Py_ssize_t shares):
-        def sweep_share(Py_ssize_t share):
+    def _run_shares(self, int job, size_t theta, Py_ssize_t k, Py_ssize_t shares):
+        def run(Py_ssize_t share):
             cdef Arena memory = Arena()
             cdef double* scratch = memory.take(self.scratch_size + k * self.n_sums)
             with nogil:
-                self.sweep_chunks(<double*>theta, k, size, share, shares, scratch)
+                self.run_share(<Job>job, <double*>theta, k, share, shares, scratch)
 
-        self.workers.map(sweep_share, range(shares))
+        self.workers.map(run, range(shares))
+
+    cdef int run_share(
+        self, Job job, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t step,
+        double* scratch,
+    ) except -1 nogil:
+        """Do every `step`th chunk from `first`."""
+        cdef Py_ssize_t n = self.rows.n, size = chunk_size(n), count = k * self.n_sums
+        cdef Py_ssize_t chunk = first, row, i, worst
+        # Sums build up in private memory, since neighbouring chunks' results share cache lines.
+        cdef double* sums = scratch + self.scratch_size
+        cdef double* out
+        cdef double work_done = 0.0, least
+        while chunk * size < n:
+            row = worst = chunk * size
+            if job == SUM_ROWS:
+                out = self.partial_sums + chunk * (count + 1)
+                out[0] = self.sweep(theta, k, row, size, 0, sums, scratch)
+                copy(sums, count, out + 1)
+            else:
+                least = INFINITY
+                while row < min((chunk + 1) * size, n):
+                    self.sweep(theta, k, row, TILE, PER_ROW, sums, scratch)
+                    for i in range(min(<Py_ssize_t>TILE, n - row)):
+                        if scratch[k * TILE + i] < least:
+                            least, worst = scratch[k * TILE + i], row + i
+                    row += TILE
+                self.partial_sums[2 * chunk], self.partial_sums[2 * chunk + 1] = least, worst
+            spend(&work_done, work_of(self, size, k))
+            chunk += step
+        return 0
 
     cdef const double* log_densities(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first

@@ -38,6 +38,11 @@ cdef inline double merit(const Run* run, Py_ssize_t record) noexcept nogil:
     return value - 1e12 if is_singular(run, record) else value
 
 
+cdef inline bint is_hopeless(const Run* run, const Run* leader) noexcept nogil:
+    """Whether a run past its first cycles would still trail after ten more at its present pace."""
+    return run.n_iter > FIRST_PASSES + 1 and run.objective + 10.0 * run.gain + 0.05 < leader.objective
+
+
 cdef inline bint is_singular(const Run* run, Py_ssize_t record) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(run.k):
@@ -101,9 +106,11 @@ cdef class Search:
                 j -= 1
 
     cdef void merge(self) noexcept nogil:
-        """Drop each run that has met a better one, since both would end in the same place."""
+        """Drop each run that cannot win, or has met a better one and would end where it does."""
         cdef Py_ssize_t i, j, kept = 1
         for i in range(1, self.n_runs):
+            if is_hopeless(&self.runs[i], &self.runs[0]):
+                continue
             for j in range(kept):
                 if self.em.coincide(&self.runs[j], &self.runs[i], SAME_PLACE):
                     self.runs[j].n_merged += self.runs[i].n_merged

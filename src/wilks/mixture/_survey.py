@@ -11,7 +11,7 @@ from wilks._compiled.threads import Workers
 from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution, Solver, better
-from wilks.mixture.gaussian.models import is_nested
+from wilks.mixture.gaussian.models import count_parameters, is_nested
 
 # Cheap to fit, and unlike one another.
 _PILOTS = ("EEE", "VVI", "VVV")
@@ -26,7 +26,7 @@ class Survey:
     def __init__(
         self, sample: Sample, settings: Settings, largest: Mapping[str, int], workers: Workers
     ) -> None:
-        self._largest, self._workers = largest, workers
+        self._d, self._largest, self._workers = sample.d, largest, workers
         # With one model there is nothing else for the threads to share but its rows.
         within = workers if len(largest) == 1 else None
         self._solvers = {
@@ -65,8 +65,10 @@ class Survey:
             for k, solution in enumerate(chain, 1)
         )
         deepest: dict[str, int] = {}
-        for _, model, k in ranked[:_N_LEADERS]:
-            deepest[model] = max(k, deepest.get(model, 0))
+        for value, model, k in ranked[:_N_LEADERS]:
+            # What a longer search can gain grows with the number of parameters.
+            if value - ranked[0][0] < 0.5 * count_parameters(model, self._d, k):
+                deepest[model] = max(k, deepest.get(model, 0))
         self._workers.map(lambda model: self._deepen(model, deepest[model]), list(deepest))
         for k in range(2, max(self._largest.values()) + 1):
             self._respect_nesting(k)

@@ -21,6 +21,7 @@ cdef class Bounds:
     cdef double least_ratio
     cdef double* scale_floor
     cdef double* noise
+    cdef double* factors
     cdef double* pooled
     cdef double* floor
     cdef double* clipped

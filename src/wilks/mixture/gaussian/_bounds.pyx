@@ -5,7 +5,7 @@ clipped and the update is repeated. That is the exact constrained maximum where 
 are free, equal, or spherical. In other models it can still break a bound, which `repair` mends.
 """
 
-from libc.math cimport INFINITY, cbrt, exp, log, pow, sqrt
+from libc.math cimport INFINITY, exp, log, pow, sqrt
 
 from wilks._compiled.linalg cimport (
     add_scaled, compose, congruence, copy, eigen, eigen_work, log_determinant, scale,
@@ -22,7 +22,7 @@ cdef double SLACK = 1e-9
 
 
 cdef inline double size_factor(double rows) noexcept nogil:
-    return max(exp(-cbrt(rows * rows)), LOWEST_SIZE_FLOOR)
+    return max(exp(-pow(rows, 2.0 / 3.0)), LOWEST_SIZE_FLOOR)
 
 
 cdef class Bounds:
@@ -42,6 +42,7 @@ cdef class Bounds:
             self.scale_floor[i * d + i] = least_variances[i]
             self.has_scale_floor |= self.scale_floor[i * d + i] > 0.0
             self.noise[i] = 1e-32 * spreads[i] ** 2
+        self.factors = self.memory.take(capacity)
         self.pooled = self.memory.take(d * d)
         self.floor = self.memory.take(d * d)
         self.clipped = self.memory.take(d * d)
@@ -110,10 +111,15 @@ cdef class Bounds:
         return collapsed
 
     cdef bint above(self, const double* matrix, const double* floor) noexcept nogil:
-        cdef Py_ssize_t d = self.d
+        cdef Py_ssize_t d = self.d, i
+        if self.shapes.diagonal:
+            for i in range(d):
+                if matrix[i * d + i] <= (1.0 - SLACK) * floor[i * d + i]:
+                    return False
+            return True
         copy(matrix, d * d, self.work)
         add_scaled(floor, SLACK - 1.0, d * d, self.work)
-        return whiten(self.work, d, self.shapes.diagonal, 0.0, self.whitener)
+        return whiten(self.work, d, False, 0.0, self.whitener)
 
     cdef void clip(self, double* matrix, const double* floor) noexcept nogil:
         """Replace a scatter matrix by the likeliest covariance that is above `floor`.
@@ -148,17 +154,19 @@ cdef class Bounds:
         self.pool(out, k)
         for j in range(k):
             own = out + j * record
-            raised += own[<int>WEIGHT] * size_factor(n * own[<int>WEIGHT])
+            self.factors[j] = size_factor(n * own[<int>WEIGHT])
+            raised += own[<int>WEIGHT] * self.factors[j]
             if flagged(own, ON_SCALE_FLOOR):
                 add_scaled(self.scale_floor, own[<int>WEIGHT], area, self.pooled)
         for j in range(k):
             own, scatter = out + j * record, scatters + j * area
             rows = n * own[<int>WEIGHT]
-            scale(self.pooled, size_factor(rows) / (1.0 - min(raised, 0.5)), area, self.floor)
-            if self.above(scatter if flagged(own, ON_SCALE_FLOOR) else covariance_of(own), self.floor):
+            scale(self.pooled, self.factors[j] / (1.0 - min(raised, 0.5)), area, self.floor)
+            degenerate = flagged(own, ON_SCALE_FLOOR)
+            if self.above(scatter if degenerate else covariance_of(own), self.floor):
                 continue
             degenerate = (
-                flagged(own, ON_SCALE_FLOOR)
+                degenerate
                 or is_noise(scatter, mean_of(own, d), self.noise, d)
                 or not whiten(scatter, d, self.shapes.diagonal, 1e-11, self.whitener)
             )
@@ -197,7 +205,7 @@ cdef class Bounds:
     cdef double decompose(
         self, const double* matrices, Py_ssize_t step, Py_ssize_t k
     ) noexcept nogil:
-        """Fill `bases` and `values` for k matrices; return the least eigenvalue over the greatest."""
+        """Fill `bases` and `values`; return the least of all eigenvalues over the greatest."""
         cdef Py_ssize_t j, d = self.d
         cdef double least = INFINITY, greatest = 0.0
         for j in range(k):

@@ -4,7 +4,7 @@ A start is a smooth function of the smaller fit and of a fixed random stream, in
 the component that it comes from. So it ignores the order of the rows and the columns' scales.
 """
 
-from libc.math cimport INFINITY, floor, pow, sqrt
+from libc.math cimport floor, pow, sqrt
 from libc.stdint cimport uint64_t
 
 from wilks._compiled.arena cimport Arena
@@ -12,7 +12,7 @@ from wilks._compiled.linalg cimport (
     add_scaled, copy, eigen, eigen_work, scale, set_diagonal, unwhiten,
 )
 from wilks._compiled.streams cimport Stream, fill_normal, open_stream, uniform
-from wilks.mixture._family cimport COLLAPSED, ON_SIZE_FLOOR, TILE, WEIGHT, Starts, flagged
+from wilks.mixture._family cimport COLLAPSED, ON_SIZE_FLOOR, WEIGHT, Starts, flagged
 from wilks.mixture.gaussian._clumps cimport Clumps
 from wilks.mixture.gaussian._record cimport covariance_of, mean_of, whitener_of
 from wilks.mixture.gaussian._steps cimport Gaussian
@@ -196,7 +196,7 @@ cdef class GaussianStarts(Starts):
         cdef double rows = 1.0, narrowing = 0.5
         cdef Py_ssize_t row
         if index == 0:
-            row = self.worst_row(base, k)
+            row = self.family.worst_row(base, k)
         elif index == 1 and self.family.shapes.volume_varies and not self.family.n_anchors:
             row = self.clumps.find(base, k, &rows, &narrowing)
         else:
@@ -212,18 +212,6 @@ cdef class GaussianStarts(Starts):
         for j in range(k):
             out[j * record + WEIGHT] *= 1.0 - child[<int>WEIGHT]
         return True
-
-    cdef Py_ssize_t worst_row(self, const double* base, Py_ssize_t k) except -1 nogil:
-        cdef Py_ssize_t first = 0, i, worst = 0, n = self.family.rows.n
-        cdef double least = INFINITY
-        cdef const double* log_density
-        while first < n:
-            log_density = self.family.log_densities(base, k, first)
-            for i in range(min(<Py_ssize_t>TILE, n - first)):
-                if log_density[i] < least:
-                    least, worst = log_density[i], first + i
-            first += TILE
-        return worst
 
     cdef bint retry(self, double* theta, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
         """Tighten a component that ended on the size floor: it may be a real, tight cluster."""

@@ -1,0 +1,1 @@
+"""The asv suite, which tracks wilks against its own history."""
