@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -54,3 +55,13 @@ def print_header(*cells):
     print()
     print_row(*cells)
     print("|---" * len(cells) + "|", flush=True)
+
+
+def cold_and_warm(what, code):
+    """Time a whole process with an empty kernel cache, and again."""
+    print_header(f"Whole process, {what}", "Seconds")
+    with tempfile.TemporaryDirectory() as cache:
+        for name in "first time", "afterwards":
+            began, env = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
+            subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, check=True)
+            print_row(name, time.perf_counter() - began)

@@ -19,7 +19,7 @@ from statistics import geometric_mean
 import numpy as np
 import pandas as pd
 
-from benchmarks.peers.harness import print_header, print_row, run_peer, seconds
+from benchmarks.peers.harness import cold_and_warm, print_header, print_row, run_peer, seconds
 from wilks import mixture
 
 R_DATA = {
@@ -101,13 +101,10 @@ def scaling():
 
 
 def footprint():
-    print_header("Whole process, testing the galaxies", "Seconds")
-    code = "from wilks import datasets, mixture; print(mixture.lrt(datasets.galaxies(), 1))"
-    with tempfile.TemporaryDirectory() as cache:
-        for name in "first time", "afterwards":
-            began, env = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
-            subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, check=True)
-            print_row(name, time.perf_counter() - began)
+    cold_and_warm(
+        "testing the galaxies",
+        "from wilks import datasets, mixture; print(mixture.lrt(datasets.galaxies(), 1))",
+    )
     print_header("10 million rows, k = 3", "Peak memory over the data's, the data included")
     for d in 1, 2:
         x = simulated(10_000_000, d, 3)

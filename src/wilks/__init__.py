@@ -8,13 +8,14 @@ from wilks._warnings import ConvergenceWarning, DataWarning, WilksWarning
 from wilks.inference import compare, lrt
 
 if TYPE_CHECKING:
-    from wilks import datasets, mixture
+    from wilks import counts, datasets, mixture
 
 __all__ = [
     "ConvergenceWarning",
     "DataWarning",
     "WilksWarning",
     "compare",
+    "counts",
     "datasets",
     "lrt",
     "mixture",

@@ -24,21 +24,21 @@ def _source_digest() -> str:
 
 
 def jit(
-    signature: Any = None, *, inline: bool = False, callback: bool = False
+    signature: Any = None, *, inline: bool = False, helper: bool = False, callback: bool = False
 ) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function for this CPU, to run without the GIL.
 
-    With `inline` it is a helper, compiled into each kernel that calls it. Otherwise it is a
-    kernel, cached on disk; with `callback` it is a C function whose `address` Cython can call.
+    With `helper` only kernels can call it, and with `inline` it is also copied into each call.
+    Otherwise it is a kernel, cached on disk; with `callback` it is a C function whose `address` Cython can call.
 
     Specialise a kernel by closing over numbers, and call helpers as globals: Numba's cache
     misses whenever a compiled function is an argument or sits in a closure.
     """
 
     def compile_function(function: Callable[..., Any]) -> Any:
-        if inline:
+        if inline or helper:
             return numba.njit(
-                forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+                forceinline=inline, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
             )(function)
         # Numba watches only the kernel's own file, and names the cache after the function.
         # The digest makes a change to a helper elsewhere miss; the constants give each

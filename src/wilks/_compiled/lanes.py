@@ -8,6 +8,7 @@ compile-time constants and loops over rows are unrolled here, which keeps values
 Memory is a float64 pointer or contiguous array, and an offset. Nothing checks bounds.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -101,12 +102,24 @@ def _unary(function: Any, result: type[Lanes], emit: Callable[..., Any]) -> None
     lower_builtin(function, Lanes)(_map_rows(emit))
 
 
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, row: Any) -> Any:
+        kind, symbol = ir.FunctionType(_ROW, [_ROW]), f"llvm.{name}.v{WIDTH}f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), [row])
+
+    return emit
+
+
 def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda code, a, b: code.fcmp_ordered(symbol, a, b)
 
 
 def _pick(symbol: str) -> Callable[..., Any]:
     return lambda code, a, b: code.select(code.fcmp_ordered(symbol, a, b), a, b)
+
+
+def sqrt(a: Any) -> Any:
+    """The square root of each lane."""
 
 
 def maximum(a: Any, b: Any) -> Any:
@@ -126,7 +139,12 @@ _binary([operator.eq], Mask, _comparison("=="))
 _binary([operator.gt], Mask, _comparison(">"))
 _binary([maximum], Lanes, _pick(">"))
 _binary([minimum], Lanes, _pick("<"))
+_binary([operator.and_], Mask, lambda code, a, b: code.and_(a, b))
+_binary([operator.or_], Mask, lambda code, a, b: code.or_(a, b))
+_unary(operator.invert, Mask, lambda code, a: code.not_(a))
 _unary(operator.neg, Lanes, lambda code, a: code.fneg(a))
+_unary(abs, Lanes, _llvm("fabs"))
+_unary(sqrt, Lanes, _llvm("sqrt"))
 
 
 @_intrinsic
@@ -150,16 +168,39 @@ def shift_bits(_: Any, value: Any, places: Any) -> Any:
     return value(value, places), _map_rows(emit)
 
 
-@_intrinsic
-def add_bits(_: Any, a: Any, b: Any) -> Any:
+def add_bits(a: Any, b: Any) -> Any:
     """Add two values' bit patterns as 64-bit integers."""
 
-    def emit(builder: Any, x: Any, y: Any) -> Any:
-        total = builder.add(builder.bitcast(x, _BITS), builder.bitcast(y, _BITS))
-        return builder.bitcast(total, _ROW)
 
-    result: Any = _broadcast(Lanes, a, b)
-    return result(a, b), _map_rows(emit)
+def subtract_bits(a: Any, b: Any) -> Any:
+    """Subtract two values' bit patterns as 64-bit integers."""
+
+
+def _on_bits(operation: str) -> Callable[..., Any]:
+    return lambda code, *rows: code.bitcast(
+        getattr(code, operation)(*(code.bitcast(row, _BITS) for row in rows)), _ROW
+    )
+
+
+_binary([add_bits], Lanes, _on_bits("add"))
+_binary([subtract_bits], Lanes, _on_bits("sub"))
+
+
+@_intrinsic
+def anywhere(_: Any, mask: Any) -> Any:
+    """Whether `mask` holds in any lane."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        rows = functools.reduce(builder.or_, _unpack(context, builder, mask, values[0]))
+        bits = builder.bitcast(rows, ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(mask), generate
+
+
+def _pointer(context: Any, builder: Any, kind: Any, memory: Any) -> Any:
+    is_array = isinstance(kind, types.Array)
+    return context.make_array(kind)(context, builder, memory).data if is_array else memory
 
 
 def _primitive(rows: int | None, kinds: Sequence[Any], emit: Callable[..., Any]) -> Any:
@@ -168,10 +209,8 @@ def _primitive(rows: int | None, kinds: Sequence[Any], emit: Callable[..., Any])
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         arguments = []
         for kind, value in zip(signature.args, values, strict=True):
-            if isinstance(kind, types.Array):
-                arguments.append(context.make_array(kind)(context, builder, value).data)
-            elif isinstance(kind, types.CPointer):
-                arguments.append(value)
+            if isinstance(kind, types.Array | types.CPointer):
+                arguments.append(_pointer(context, builder, kind, value))
             elif isinstance(kind, types.Integer):
                 arguments.append(context.cast(builder, value, kind, types.intp))
             else:
@@ -198,9 +237,13 @@ def _store_row(builder: Any, address: Any, row: Any) -> None:
 
 
 @_intrinsic
-def advance(_: Any, pointer: Any, offset: Any) -> Any:
-    """`pointer + offset`, as in C."""
-    return pointer(pointer, types.intp), lambda _, builder, __, values: _at(builder, *values)
+def advance(_: Any, memory: Any, offset: Any) -> Any:
+    """A pointer to memory[offset]. It does not keep an array alive."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _at(builder, _pointer(context, builder, memory, values[0]), values[1])
+
+    return types.CPointer(memory.dtype)(memory, types.intp), generate
 
 
 @_intrinsic

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import add_bits, shift_bits, where
+from wilks._compiled.lanes import add_bits, anywhere, minimum, shift_bits, sqrt, subtract_bits, where
 
 LOG_2 = math.log(2.0)
 LOG2_E = 1.0 / LOG_2
@@ -12,7 +12,8 @@ LOG2_E = 1.0 / LOG_2
 # Adding this rounds to an integer and leaves that integer in the lowest bits.
 _ROUNDER = 1.5 * 2.0**52
 _TWO_52 = 2.0**52
-_SQRT_2 = math.sqrt(2.0)
+# A Chebyshev fit of exp(z^2) erfc(z) / t in t = 3 / (3 + z), on [0.1, 1], highest power first.
+_SCALED_ERFC = (-0.0094473036971088, 0.04061071843732895, -0.035968544936109265, -0.07224418438554613, 0.13850928552334338, -0.0974846891055, 0.12642330978099595, 0.0665865454978962, 0.1334988241066055, 0.15567247472611837, 0.17772333534073936, 0.1880568757723658, 0.18806335283766587)
 
 
 @jit(inline=True)
@@ -32,15 +33,78 @@ def exp2(x: Any) -> Any:
 
 
 @jit(inline=True)
-def log(x: Any) -> Any:
-    """The natural logarithm of positive, normal numbers below 1e308."""
-    # x = 2^exponent * m with m in [1/sqrt(2), sqrt(2)), and log m = 2 atanh(s).
-    exponent = add_bits(shift_bits(x * _SQRT_2, -52), _TWO_52) - (_TWO_52 + 1023.0)
-    m = add_bits(x, shift_bits(_ROUNDER - exponent, 52))
-    s = (m - 1.0) / (m + 1.0)
+def exp(x: Any) -> Any:
+    """e^x for x <= 690, and zero below e^-346."""
+    return exp2(x * LOG2_E)
+
+
+@jit(inline=True)
+def log_ratio(a: Any, b: Any, difference: Any) -> Any:
+    """log(a / b) for positive a and b, in one division.
+
+    It keeps its relative accuracy as a / b nears one, given an accurate `difference` a - b.
+    """
+    # A double's bits are nearly its logarithm. So a / b = 2^exponent m with |log2 m| < 0.59.
+    biased = shift_bits(add_bits(subtract_bits(a, b), 1.5), -52)
+    exponent = add_bits(biased, _TWO_52) - (_TWO_52 + 1023.0)
+    scaled = add_bits(b, shift_bits(_ROUNDER + exponent, 52))
+    # log m = 2 atanh(s), and p is a Chebyshev fit of (2 atanh(s) / s - 2) / z on [0, 0.0405].
+    s = where(exponent == 0.0, difference, a - scaled) / (a + scaled)
     z = s * s
-    # A Chebyshev fit of (2 atanh(s) / s - 2) / z for z in [0, 0.0295].
-    p = (0.14616576421644387 * z + 0.15331711346672997) * z + 0.18182889433757515
-    p = (p * z + 0.22222211130560726) * z + 0.28571428626001427
-    p = (p * z + 0.3999999999989945) * z + 0.666666666666667
+    p = (0.13629110721861268 * z + 0.13207080082069364) * z + 0.1538900212516573
+    p = (p * z + 0.18181734246400322) * z + 0.2222222309164114
+    p = ((p * z + 0.2857142856701462) * z + 0.40000000000008523) * z + 0.6666666666666666
     return exponent * LOG_2 + (p * z + 2.0) * s
+
+
+@jit(inline=True)
+def log(x: Any) -> Any:
+    """The natural logarithm, for x from 1e-307 to 1e307."""
+    return log_ratio(x, 1.0, x - 1.0)
+
+
+@jit(inline=True)
+def log1p(x: Any) -> Any:
+    """log(1 + x)."""
+    return log_ratio(1.0 + x, 1.0, x)
+
+
+@jit(inline=True)
+def stirling_error(x: Any) -> Any:
+    """log x! - log(sqrt(2 pi x) (x / e)^x), for x above 1e-30, to about 1e-12."""
+    small = x < 7.0
+    shifted = where(small, x + 7.0, x)
+    r = 1.0 / shifted
+    s = r * r
+    error = r * (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s * (1 / 1188)))))
+    if anywhere(small):
+        # From x! = (x + 7)! / ((x + 1) ... (x + 7)).
+        rising = (x + 1.0) * (x + 2.0) * (x + 3.0) * (x + 4.0) * (x + 5.0) * (x + 6.0)
+        square = shifted * shifted
+        power = square * square * square
+        back = (x + 0.5) * log_ratio(shifted, x, 7.0) + log_ratio(power, rising, power - rising)
+        error += where(small, back - 7.0, 0.0)
+    return error
+
+
+@jit(inline=True)
+def chi_square_tail(x: Any, df: int) -> Any:
+    """P(X > x) on `df` degrees of freedom, for x >= 0, to about 1e-9 relative, down to 1e-300.
+
+    The finite sums of Abramowitz and Stegun, 26.4.4 and 26.4.5, with erfc for odd `df`.
+    """
+    # exp(-x / 2) goes in as two factors, so that neither it nor the sum leaves the range.
+    root = exp(-0.25 * x)
+    x = minimum(x, 1400.0)
+    term, tail = root, 0.0 * root
+    if df % 2:
+        z = sqrt(0.5 * x)
+        t = 3.0 / (3.0 + z)
+        scaled_erfc = 0.0 * t
+        for coefficient in _SCALED_ERFC:
+            scaled_erfc = scaled_erfc * t + coefficient
+        term, tail = root * z * (2.0 / math.sqrt(math.pi)), root * t * scaled_erfc
+    for degrees in range(2 + df % 2, df + 1, 2):
+        tail += term
+        term *= x * (1.0 / degrees)
+    return tail * root

@@ -4,7 +4,7 @@ The bits come from Doty-Humphrey's SFC64, held in a plain struct because NumPy's
 cannot be seeded without the GIL. The variates come from NumPy.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport int64_t, uint32_t
 
 import numpy as np
 
@@ -18,6 +18,8 @@ cdef extern from "numpy/random/distributions.h" nogil:
         uint64_t (*next_raw)(void*) noexcept nogil
 
     void random_standard_normal_fill(bitgen_t*, Py_ssize_t, double*)
+    double random_standard_gamma(bitgen_t*, double)
+    int64_t random_poisson(bitgen_t*, double)
 
 
 cdef uint64_t next_bits(void* state) noexcept nogil:
@@ -61,6 +63,14 @@ cdef void open_stream(Stream* stream, uint64_t seed, uint64_t index) noexcept no
 
 cdef double uniform(Stream* stream) noexcept nogil:
     return next_uniform(stream)
+
+
+cdef double negative_binomial(Stream* stream, double mean, double dispersion) noexcept nogil:
+    """A count with variance mean + dispersion mean^2: a Poisson whose mean is a gamma."""
+    cdef bitgen_t bits = source(stream)
+    if dispersion > 1e-25:
+        mean *= dispersion * random_standard_gamma(&bits, 1.0 / dispersion)
+    return random_poisson(&bits, min(mean, 1e18))
 
 
 cdef void fill_normal(Stream* stream, Py_ssize_t count, double* out) noexcept nogil:

@@ -24,31 +24,50 @@ class Comparison:
 
     @property
     def best(self) -> Any:
-        """The fit with the lowest criterion."""
-        return min(self.fits.values(), key=CRITERIA[self.by])
+        """The fit with the lowest criterion. For batches, a Series of each member's best name."""
+        if self._labels is None:
+            return min(self.fits.values(), key=CRITERIA[self.by])
+        import pandas as pd
+
+        winners = np.argmin([CRITERIA[self.by](fit) for fit in self.fits.values()], axis=0)
+        return pd.Series(self._names[winners], index=self._labels, name="best")
+
+    @property
+    def _labels(self) -> Any:
+        fit = next(iter(self.fits.values()))
+        return fit.labels if np.ndim(fit.loglik) else None
+
+    @property
+    def _names(self) -> "pd.Index":
+        import pandas as pd
+
+        return pd.Index(list(self.fits), name="model", tupleize_cols=False)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each fit, in the order given.
+        """A row for each fit, in the order given; for batches, for each member of each fit.
 
         `delta` is the criterion's excess over the best, and `weight` is exp(-delta / 2),
         scaled to sum to one.
         """
         import pandas as pd
 
-        frame = pd.DataFrame(
-            [
-                {"loglik": fit.loglik, "n_params": fit.n_params}
-                | {name: criterion(fit) for name, criterion in CRITERIA.items()}
-                for fit in self.fits.values()
-            ],
-            index=pd.Index(list(self.fits), name="model", tupleize_cols=False),
-        )
-        frame["delta"] = frame[self.by] - frame[self.by].min()
-        support = np.exp(-0.5 * frame["delta"])
-        frame["weight"] = support / support.sum()
-        return frame
+        fits = self.fits.values()
+        columns = {
+            "loglik": np.array([fit.loglik for fit in fits]),
+            "n_params": np.array([np.full(np.shape(fit.loglik), fit.n_params) for fit in fits]),
+        } | {name: np.array(list(map(criterion, fits))) for name, criterion in CRITERIA.items()}
+        columns["delta"] = columns[self.by] - columns[self.by].min(axis=0)
+        support = np.exp(-0.5 * columns["delta"])
+        columns["weight"] = support / support.sum(axis=0)
+        index = self._names
+        if self._labels is not None:
+            index = pd.MultiIndex.from_product([index, self._labels])
+        return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
 
     def __repr__(self) -> str:
+        if self._labels is not None:
+            wins = self.best.value_counts().to_string(header=False)
+            return summary(f"How often each model has the lowest {self.by.upper()}", [wins])
         ranked = self.to_frame().sort_values(self.by, kind="stable")
         return summary(
             f"Models by {self.by.upper()}, best first", [ranked.to_string(float_format="%.3f")]

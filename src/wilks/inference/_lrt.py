@@ -24,7 +24,7 @@ def lrt(
     executor: Executor | None = None,
     progress: bool | None = None,
     **options: Any,
-) -> LikelihoodRatioTest:
+) -> Any:
     """Test whether `alternative` fits better than the `null` model nested in it.
 
     Parameters
@@ -46,10 +46,25 @@ def lrt(
         Whether to show a bar; by default, on long work in a terminal or notebook.
     **options
         Options of the model's family, such as a mixture test's `penalty`.
+
+    Returns
+    -------
+    A `LikelihoodRatioTest`; for a batch of models, such as a count fit, the family's own table.
     """
-    reference = choice("reference", reference, REFERENCES)
     n_boot = whole_number("n_boot", n_boot, 1, MOST_REPLICATES)
     require_comparable({"the null": null, "the alternative": alternative})
+    if hasattr(null, "test_each"):
+        return null.test_each(
+            alternative,
+            reference=reference,
+            n_boot=n_boot,
+            rng=rng,
+            n_jobs=n_jobs,
+            executor=executor,
+            progress=progress,
+            **options,
+        )
+    reference = choice("reference", reference, REFERENCES)
     relation = null.relation(alternative, **options)
     reference = _choose_law(relation, reference)
     statistic = relation.statistic

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wilks._arrays import Floats
+from wilks._arrays import Booleans, Floats
 
 # Optimisers leave this much noise, so statistics that differ by less are tied.
-_TIE = 1e-8
+_TIE = 1e-6
 
 
 def chi_bar_tail(statistic: float, weights: Mapping[int, float]) -> float:
@@ -19,9 +19,14 @@ def chi_bar_tail(statistic: float, weights: Mapping[int, float]) -> float:
     return float(sum(weight * chdtrc(df, statistic) for df, weight in weights.items() if df))
 
 
+def reaches(replicates: Floats, statistic: Floats | float) -> Booleans:
+    """Which replicates are hits. Failed ones are, which errs toward the null."""
+    return ~(replicates < statistic - _TIE * np.maximum(statistic, 1.0))
+
+
 def count_hits(statistic: float, replicates: Floats) -> int:
-    """The replicates that reach `statistic`. Failed ones count, which errs toward the null."""
-    return int(np.count_nonzero(~(replicates < statistic - _TIE * max(1.0, statistic))))
+    """The number of replicates that reach `statistic`."""
+    return int(np.count_nonzero(reaches(replicates, statistic)))
 
 
 def binomial_interval(hits: int, trials: int) -> tuple[float, float]:

@@ -57,6 +57,10 @@ class Model(Protocol):
 
     It may also have `replicator(alternative, **options)`, which returns a `Replicator`, or
     None to fall back on `simulate` and `refit`.
+
+    A batch of models has arrays for its numbers, and `labels` for its members. In place of
+    `relation`, `simulate` and `refit` it has `test_each(alternative, **options)`, which
+    `wilks.lrt` calls with all its options.
     """
 
     @property

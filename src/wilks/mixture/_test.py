@@ -57,7 +57,7 @@ def lrt(
     *_, null, alternative = fit_up_to(sample, settings, k + 1, n_jobs=n_jobs, progress=progress)
     warn_if_unconverged(null)
     warn_if_unconverged(alternative)
-    return inference.lrt(
+    test: inference.LikelihoodRatioTest = inference.lrt(
         null,
         alternative,
         reference=reference,
@@ -68,3 +68,4 @@ def lrt(
         progress=progress,
         penalty=penalty,
     )
+    return test

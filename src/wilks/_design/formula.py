@@ -1,0 +1,170 @@
+"""Evaluating a formula over a table, through formulaic.
+
+formulaic runs a formula's function calls as Python, and cannot take every column name there. So
+each column that a formula mentions is replaced by a placeholder, and names are restored afterwards.
+It would also drop incomplete rows and keep unused levels, so columns are prepared first.
+"""
+
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+
+from wilks._arrays import Floats
+from wilks._design.labels import as_factor, find_label, is_factor, plain
+from wilks._text import listed
+
+MOST_COLUMNS = 2_000
+_PLACEHOLDER = re.compile(r"_column([0-9]+)_")
+
+
+def substitute(text: str, names: Iterable[Hashable]) -> tuple[str, list[Hashable]]:
+    """`text` with a placeholder for each name in it, and the names in the placeholders' order.
+
+    A name may be in backticks, or in another letter case where that is unambiguous.
+    """
+    names, used = list(names), []
+    known = {plain(name) for name in names}
+    # A name such as "a + b" or "a:b" beside columns a and b needs backticks, as does a number.
+    bare = [
+        name
+        for name in known
+        if name.isidentifier()
+        or any(word not in known and not word.isdigit() for word in re.findall(r"\w+", name))
+    ]
+    spelled = "|".join(
+        r"\s+".join(map(re.escape, name.split())) for name in sorted(bare, key=len, reverse=True)
+    )
+    pattern = rf"""`([^`]*)`|(?<![\w.])({spelled or "(?!)"})(?![\w.(]|\s*=[^=])|'[^']*'|"[^"]*\x22"""
+
+    def replace(match: re.Match[str]) -> str:
+        if match.lastindex is None:
+            return match.group()
+        name = find_label(match.group(match.lastindex), names, "column")
+        if name not in used:
+            used.append(name)
+        return f"_column{used.index(name)}_"
+
+    return re.sub(pattern, replace, text, flags=re.IGNORECASE), used
+
+
+def restore(text: str, used: list[Hashable]) -> str:
+    """Undo `substitute`."""
+    return _PLACEHOLDER.sub(lambda match: str(used[int(match.group(1))]).strip(), text)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Evaluated:
+    """A formula's matrix, and what is needed to evaluate it again on other rows."""
+
+    matrix: Floats
+    names: tuple[str, ...]
+    variables: pd.DataFrame  # the prepared columns, under their own names
+    levels: Mapping[Hashable, tuple[Any, ...]]  # of each variable that entered as a factor
+    terms: frozenset[Hashable]  # the variables that stand bare in the formula
+    spec: Any
+
+    def at(self, rows: pd.DataFrame) -> Floats:
+        """The matrix for other rows of `variables`."""
+        return np.asarray(self.spec.get_model_matrix(_with_placeholders(rows)), dtype=np.float64)
+
+
+def _with_placeholders(variables: pd.DataFrame) -> pd.DataFrame:
+    return variables.set_axis([f"_column{i}_" for i in range(variables.shape[1])], axis=1)
+
+
+def evaluate(formula: str, data: pd.DataFrame, *, intercept: bool = True) -> Evaluated:
+    """The matrix of a right-hand side such as "~ batch + condition"."""
+    left, _, right = formula.rpartition("~")
+    if left.strip():
+        raise ValueError(f"The formula {formula!r} must have nothing before the '~'.")
+    text, used = substitute(right, data.columns)
+    if "|" in text and not re.search(r"\w\([^)]*\|", text):
+        raise ValueError(f"The formula {formula!r} has a '|', but only fixed terms belong here.")
+    variables = pd.DataFrame(
+        {name: _prepare(data[name], name, f"C(_column{i}_" in text) for i, name in enumerate(used)},
+        index=pd.RangeIndex(len(data)),
+    )
+    try:
+        parsed = formulaic.Formula(text if intercept else f"0 + {text}")
+        _require_modest(parsed, _with_placeholders(variables), formula)
+        with np.errstate(all="ignore"):
+            built = parsed.get_model_matrix(
+                _with_placeholders(variables), context={}, output="numpy", na_action="ignore"
+            )
+    except (formulaic.errors.FormulaicError, SyntaxError) as error:
+        cause = restore(str(error).splitlines()[0], used)
+        raise ValueError(
+            f"The formula {formula!r} could not be evaluated. {cause} The columns are "
+            f"{listed(data.columns, 20)}."
+        ) from error
+    spec = built.model_spec
+    names = tuple(restore(name, used) for name in spec.column_names)
+    matrix = np.asarray(built, dtype=np.float64).reshape(len(data), len(names))
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        raise ValueError(
+            f"The term {names[column]!r} is {matrix[row, column]} in row {data.index[row]!r}. "
+            "Correct the value, or drop that row."
+        )
+    levels = {
+        used[int(found.group(1))]: tuple(state.levels)
+        for factor, state in spec.factor_contrasts.items()
+        if (found := re.match(rf"(?:C\()?{_PLACEHOLDER.pattern}(?:[,)]|$)", factor.expr))
+    }
+    bare = [_PLACEHOLDER.fullmatch(factor.expr) for factor in spec.factors]
+    terms = frozenset(used[int(found.group(1))] for found in bare if found)
+    return Evaluated(matrix, names, variables, levels, terms, spec)
+
+
+def _prepare(column: pd.Series, name: Hashable, coded: bool) -> Any:
+    values: Any
+    if is_factor(column):
+        values = as_factor(column, name)
+        _require_labels(values.categories, name)
+    elif column.dtype.kind in "mM":
+        values = ((column - column.min()) / pd.Timedelta(days=1)).to_numpy()
+    else:
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        if coded and (values == np.round(values)).all() and (np.abs(values) < 2**53).all():
+            values = values.astype(np.int64)  # So that C(x) has levels 1 and 2, not 1.0 and 2.0.
+    if (missing := pd.isna(values)).any():
+        raise ValueError(
+            f"Column {name!r} has a missing value for {listed(column.index[missing])}. "
+            "Fill it in, or drop those rows."
+        )
+    return values
+
+
+def _require_labels(levels: pd.Index, name: Hashable) -> None:
+    """Refuse a column of numbers that one stray word has turned into text."""
+    numeric = pd.notna(pd.to_numeric(levels.to_numpy(), errors="coerce"))
+    if len(levels) > 5 and numeric.mean() > 0.8 and not numeric.all():
+        raise ValueError(
+            f"Column {name!r} holds numbers but also the text {listed(levels[~numeric])}. "
+            "Convert it with pandas.to_numeric, or if it is a factor, give its levels names."
+        )
+
+
+def _require_modest(parsed: Any, variables: pd.DataFrame, formula: str) -> None:
+    """Refuse, before it is built, a matrix with a column for every row's own label."""
+    sizes = {
+        name: len(column.cat.categories)
+        for name, column in variables.items()
+        if isinstance(column.dtype, pd.CategoricalDtype)
+    }
+    for term in parsed:
+        width = 1
+        for factor in term.factors:
+            for found in _PLACEHOLDER.finditer(factor.expr):
+                coded = factor.expr.startswith("C(")
+                width *= variables[found.group()].nunique() if coded else sizes.get(found.group(), 1)
+        if width > MOST_COLUMNS:
+            raise ValueError(
+                f"A term of {formula!r} has {width:,} columns, over the limit of {MOST_COLUMNS:,}. "
+                "Check that no identifier or number is being read as a factor."
+            )

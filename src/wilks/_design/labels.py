@@ -1,0 +1,63 @@
+"""Names and factor levels as people type them."""
+
+import re
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wilks._text import listed
+
+
+def plain(label: object) -> str:
+    """A label without its letter case and stray spaces."""
+    return " ".join(str(label).split()).casefold()
+
+
+def find_label(wanted: object, labels: Iterable[Any], what: str) -> Any:
+    """The label that `wanted` means: itself, or the only one that matches loosely."""
+    labels = list(labels)
+    matches = [label for label in labels if label == wanted] or [
+        label for label in labels if plain(label) == plain(wanted)
+    ]
+    if len(matches) != 1:
+        problem = "more than one" if matches else "no"
+        raise ValueError(f"There is {problem} {what} {wanted!r} among {listed(labels, 20)}.")
+    return matches[0]
+
+
+def _natural_order(label: object) -> list[Any]:
+    """Alphabetical, except that V2 comes before V10."""
+    parts = re.split(r"([0-9]+)", plain(label))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def is_factor(column: pd.Series) -> bool:
+    """Whether a column holds labels rather than quantities."""
+    if column.dtype == object:
+        return pd.api.types.infer_dtype(column) not in ("integer", "floating", "mixed-integer-float")
+    return column.dtype.kind not in "iufmM"
+
+
+def as_factor(column: pd.Series, name: Hashable) -> pd.Categorical:
+    """The levels in use, in a categorical's own order, or else sorted. Blank text is missing."""
+    codes, used = pd.factorize(column, sort=column.dtype != object)
+    levels = [level.strip() if isinstance(level, str) else level for level in used.tolist()]
+    order = [code for code, level in enumerate(levels) if level != ""]
+    if is_factor(column):
+        spellings: dict[str, object] = {}
+        for code in order:
+            if (first := spellings.setdefault(plain(levels[code]), used[code])) != used[code]:
+                raise ValueError(
+                    f"Column {name!r} has the levels {first!r} and {used[code]!r}, which differ "
+                    "only in letter case or spaces. Spell each level in one way."
+                )
+        if not isinstance(column.dtype, pd.CategoricalDtype):
+            order.sort(key=lambda code: _natural_order(levels[code]))
+    elif column.dtype == object:
+        order.sort(key=lambda code: levels[code])
+    recoded = np.full(len(levels) + 1, -1)
+    recoded[order] = np.arange(len(order))
+    categories = pd.Index([levels[code] for code in order], dtype=object)
+    return pd.Categorical.from_codes(recoded[codes], categories, validate=False)  # type: ignore[call-arg]

@@ -1,0 +1,123 @@
+"""A design matrix, with its redundant columns set aside."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wilks._arrays import Floats
+from wilks._design.formula import MOST_COLUMNS, Evaluated, evaluate
+from wilks._design.spaces import orthonormalise
+from wilks._text import listed
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Coefficients belong to the `kept` columns, which span the same space as all of them."""
+
+    label: str
+    every_column: Floats
+    every_name: tuple[str, ...]
+    kept: tuple[int, ...]
+    basis: Floats  # orthonormal, with matrix = basis @ triangle
+    formula: Evaluated | None
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return self.every_column[:, list(self.kept)]
+
+    @property
+    def names(self) -> list[str]:
+        return [self.every_name[column] for column in self.kept]
+
+    @property
+    def levels(self) -> Mapping[Hashable, tuple[Any, ...]]:
+        """Each factor's levels."""
+        return {} if self.formula is None else self.formula.levels
+
+    @cached_property
+    def inverse_triangle(self) -> Floats:
+        """Takes coefficients of `basis` to coefficients of `matrix`."""
+        return np.linalg.inv(np.triu(self.basis.T @ self.matrix))
+
+    @cached_property
+    def aliases(self) -> Floats:
+        """Every column as a combination of the kept ones, shape (rank, all)."""
+        weights: Floats = self.inverse_triangle @ (self.basis.T @ self.every_column)
+        lengths = np.linalg.norm(self.every_column, axis=0)
+        return np.where(np.abs(weights) * lengths[list(self.kept), None] > 1e-8 * lengths, weights, 0)
+
+    def describe_aliases(self) -> list[str]:
+        """For each redundant column, what it is confounded with."""
+        phrases = []
+        for column, name in enumerate(self.every_name):
+            if column not in self.kept:
+                partners = [n for n, w in zip(self.names, self.aliases[:, column], strict=True) if w]
+                fault = f"is confounded with {listed(partners)}" if partners else "is all zeros"
+                phrases.append(f"{name!r} {fault}")
+        return phrases
+
+    def describe_baselines(self) -> list[str]:
+        """For each factor with treatment coding, the level that the others are compared with."""
+        phrases = []
+        for factor, levels in self.levels.items():
+            coded = [
+                level
+                for level in levels
+                if any(str(factor).strip() in n and f"[T.{level}]" in n for n in self.every_name)
+            ]
+            if len(coded) == len(levels) - 1:
+                phrases += [f"{factor} = {level}" for level in levels if level not in coded]
+        return phrases
+
+
+def read_design(design: Any, data: pd.DataFrame, name: str = "design") -> Design:
+    """A design for the rows of `data`, from a formula or a matrix."""
+    if isinstance(design, str):
+        formula = evaluate(design, data)
+        return from_columns(design.strip(), formula.matrix, formula.names, formula)
+    if isinstance(design, pd.Series):
+        design = design.to_frame()
+    names = None
+    if isinstance(design, pd.DataFrame):
+        names = tuple(map(str, design.columns))
+        if design.index.is_unique and len(design) == len(data):
+            if data.index.isin(design.index).all():
+                design = design.loc[data.index]
+            elif not any(isinstance(t.index, pd.RangeIndex) for t in (design, data)):
+                strays = listed(design.index.difference(data.index))
+                raise ValueError(f"The rows {strays} of {name} are not among the samples.")
+    try:
+        matrix = np.array(design, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must be a formula such as '~ batch + condition', or a matrix of numbers."
+        ) from error
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if matrix.ndim != 2 or len(matrix) != len(data) or not np.isfinite(matrix).all():
+        raise ValueError(
+            f"{name} must be a formula, or a matrix of finite numbers with a row for each of the "
+            f"{len(data)} samples and no missing value. Its shape is {matrix.shape}."
+        )
+    names = names or tuple(f"x{column}" for column in range(matrix.shape[1]))
+    return from_columns(f"[{', '.join(names)}]", matrix, names, None)
+
+
+def from_columns(
+    label: str, matrix: Floats, names: tuple[str, ...], formula: Evaluated | None = None
+) -> Design:
+    """A design from checked columns."""
+    if len(names) > MOST_COLUMNS:
+        raise ValueError(
+            f"The design has {len(names):,} columns, over the limit of {MOST_COLUMNS:,}. "
+            "Use fewer terms or levels."
+        )
+    basis, kept = orthonormalise(matrix)
+    return Design(label, matrix, names, tuple(kept), basis, formula)

@@ -1,0 +1,159 @@
+"""The functions that users call."""
+
+from typing import Any
+
+import pandas as pd
+
+from wilks._arguments import Seed
+from wilks._compiled.threads import Workers
+from wilks._design import Design, read_contrast, read_design
+from wilks._text import counted, listed
+from wilks._warnings import DataWarning, warn
+from wilks.counts._batch import group_samples
+from wilks.counts._dispersion import estimate_dispersions, read_dispersion
+from wilks.counts._experiment import Experiment, read_experiment
+from wilks.counts._fit import CountFit
+from wilks.counts._hypothesis import difference, form_hypothesis
+from wilks.counts._result import CountTest
+from wilks.counts._test import read_options, run_test
+
+_MOST_COEFFICIENTS = 500
+_MOST_CODES = 12
+
+
+def lrt(
+    y: Any,
+    samples: Any = None,
+    *,
+    full: Any,
+    reduced: Any = None,
+    contrast: Any = None,
+    size_factors: Any = "median-ratio",
+    offset: Any = None,
+    dispersion: Any = "shared",
+    adjust: str | None = "bh",
+    reference: str = "auto",
+    n_boot: int = 999,
+    rng: Seed | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> CountTest:
+    """Test, for every gene, whether the full design fits better than the reduced one.
+
+    It takes the options of `fit`, and equals `wilks.lrt` on the two fits.
+
+    Parameters
+    ----------
+    full, reduced
+        Formulas over the sheet's columns, or matrices with a row for each of its samples.
+    contrast
+        Stands in for `reduced`: (factor, level, baseline), a coefficient's name, an expression
+        in coefficients, or a matrix of weights. Beside `reduced`, it picks the fold change shown.
+    adjust
+        "bh", "by", "holm" or None.
+    reference
+        "integrated", "chi2" or "bootstrap". "auto" integrates over shared dispersions, uses the
+        chi-square with fixed ones, and otherwise simulates unless the sample is large.
+    n_boot, rng, progress
+        For a bootstrap: the most replicates of any gene, their seed, and whether to show a bar.
+    """
+    options = read_options(reference, adjust, n_boot, rng, progress)
+    if reduced is None and contrast is None:
+        raise ValueError(
+            "Say what to test: give reduced, the design without the term of interest (such as "
+            "'~ batch', or '~ 1'), or a contrast such as ('condition', 'treated', 'control')."
+        )
+    with Workers(n_jobs) as workers:
+        experiment = read_experiment(y, samples, size_factors, offset, workers)
+        design = _read_design(full, experiment, "full")
+        named = None if contrast is None else read_contrast(contrast, design)
+        null = None if reduced is None else read_design(reduced, experiment.arrangement.sheet, "reduced")
+        tested = named if null is None else difference(design, null)
+        assert tested is not None
+        hypothesis = form_hypothesis(design, tested, named)
+        return run_test(_fit(experiment, design, dispersion, workers, n_jobs), hypothesis, null, options, workers)
+
+
+def fit(
+    y: Any,
+    samples: Any = None,
+    design: Any = "~ 1",
+    *,
+    size_factors: Any = "median-ratio",
+    offset: Any = None,
+    dispersion: Any = "shared",
+    n_jobs: int | None = None,
+) -> CountFit:
+    """Fit a negative binomial model with a log link to every gene.
+
+    Parameters
+    ----------
+    y
+        Raw counts: a data frame in either orientation, matched to the sheet's index by label; or
+        samples by genes as an array, a sparse matrix or AnnData.
+    samples
+        The sample sheet, with a row for each sample. AnnData brings its own.
+    design
+        A formula such as "~ batch + condition", or a matrix.
+    size_factors
+        "median-ratio", "tmm", "total", or values.
+    offset
+        Natural logs added to the linear predictor, for each sample or shaped like `y`. An offset
+        takes the place of estimated size factors, and adds to given ones.
+    dispersion
+        "shared" (moderated across genes), "cox-reid", "ml", or fixed values; zero is Poisson.
+    n_jobs
+        The number of threads; by default, the cores available. It never changes the result.
+    """
+    with Workers(n_jobs) as workers:
+        experiment = read_experiment(y, samples, size_factors, offset, workers)
+        return _fit(experiment, _read_design(design, experiment, "design"), dispersion, workers, n_jobs)
+
+
+def size_factors(y: Any, samples: Any = None, method: str = "median-ratio") -> pd.Series:
+    """Each sample's relative depth, by "median-ratio", "tmm" or "total".
+
+    Without `samples`, they are taken to be an array's rows, or a data frame's shorter side.
+    """
+    with Workers(None) as workers:
+        experiment = read_experiment(y, samples, method, None, workers)
+    return pd.Series(experiment.size_factors, experiment.arrangement.sheet.index, name="size_factor")
+
+
+def _fit(
+    experiment: Experiment, design: Design, dispersion: Any, workers: Workers, n_jobs: int | None
+) -> CountFit:
+    dispersions = read_dispersion(dispersion, experiment)
+    if isinstance(dispersions, str):
+        if design.rank == len(design.basis):
+            raise ValueError(
+                f"There are no replicates: {design.label!r} has {counted(design.rank, 'coefficient')} "
+                "for as many samples, so the dispersion cannot be estimated. Use a smaller design, "
+                "or give a value such as dispersion=0.1."
+            )
+        groups = group_samples(design.matrix, design.basis)
+        dispersions = estimate_dispersions(experiment.batch, groups, dispersions, workers)
+    wanted_sharing = isinstance(dispersion, str) and dispersion.strip().lower() == "shared"
+    return CountFit(experiment, design, dispersions, n_jobs, wanted_sharing)
+
+
+def _read_design(design: Any, experiment: Experiment, name: str) -> Design:
+    read = read_design(design, experiment.arrangement.sheet, name)
+    if read.rank > _MOST_COEFFICIENTS:
+        raise ValueError(
+            f"The design has {read.rank:,} coefficients, over the limit of {_MOST_COEFFICIENTS}. "
+            "Use fewer terms or levels."
+        )
+    formula = read.formula
+    for variable in () if formula is None else formula.terms.difference(formula.levels):
+        assert formula is not None
+        repeats = formula.variables[variable].value_counts().sort_index()
+        whole = (repeats.index.to_numpy() % 1 == 0).all()
+        if 3 <= len(repeats) <= _MOST_CODES and repeats.min() > 1 and whole:
+            warn(
+                f"Column {variable!r} is numeric, so it is fitted as one straight line, but its "
+                f"values ({listed(int(value) for value in repeats.index)}) look like group codes. "
+                f"Write C({variable}) for groups, or I({variable}) to confirm the line.",
+                DataWarning,
+            )
+    return read

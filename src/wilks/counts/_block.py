@@ -1,0 +1,107 @@
+"""How the kernels see a block of neighbouring genes, one in each vector lane.
+
+Samples that share a row of the design form a group, and are stored together. The mean of sample
+i in group g is exposure[i] * rate[g], so exponentials and matrix products are needed only once
+for each group. Every array of a block is a sequence of slots, each with a double for every gene.
+"""
+
+from typing import Any, NamedTuple
+
+from wilks._compiled.jit import jit
+from wilks._compiled.lanes import WIDTH, advance, full, load_rows, store
+
+# Four vectors at once hide the latency of divisions, and of the tiny Cholesky factorisations.
+_DEPTH = 4
+GENES = _DEPTH * WIDTH
+_SCRATCH_SLOTS = 128
+
+
+class Job(NamedTuple):
+    """A kernel's input."""
+
+    counts: Any  # (rows, samples)
+    rows: Any  # the rows of `counts` to work on, filling whole blocks
+    exposure: Any  # (1 or more, samples)
+    exposure_rows: Any
+    omitted: Any  # for each of `rows`, a sample to leave out, or -1
+    order: Any  # the samples, group by group
+    bounds: Any  # group g is order[bounds[g] : bounds[g + 1]]
+    design: Any  # (groups, p), with columns that are orthonormal over the samples
+    work: Any
+
+
+class Block(NamedTuple):
+    """Sizes, and pointers to slots."""
+
+    n: Any
+    groups: Any
+    width: Any
+    bounds: Any
+    design: Any
+    y: Any  # by sample
+    exposure: Any
+    rate: Any  # by group
+    score: Any
+    weight: Any
+    spare: Any
+    beta: Any  # by coefficient
+    step: Any
+    vector: Any
+    factor: Any  # (width, width): a Cholesky factor, with the reciprocal of its diagonal
+    scratch: Any
+
+
+def work_slots(n: int, groups: int, width: int) -> int:
+    """The slots that `open_block` needs in `Job.work`."""
+    return 2 * n + 4 * groups + 3 * width + width * width + _SCRATCH_SLOTS
+
+
+@jit(inline=True)
+def get(slots: Any, index: int) -> Any:
+    return load_rows(slots, index * GENES, WIDTH, _DEPTH)
+
+
+@jit(inline=True)
+def put(slots: Any, index: int, value: Any) -> None:
+    store(slots, index * GENES, value)
+
+
+@jit(inline=True)
+def every(value: float) -> Any:
+    """The same value for every gene."""
+    return full(value, _DEPTH)
+
+
+@jit(inline=True)
+def slots_of(array: Any, block: int) -> Any:
+    """One block of an array (blocks, slots, GENES)."""
+    return advance(array, block * array.shape[1] * GENES)
+
+
+@jit(helper=True)
+def open_block(job: Any, index: int) -> Any:
+    """Copy block `index` into the workspace."""
+    n = len(job.order)
+    groups, width = job.design.shape
+    y = advance(job.work, 0)
+    exposure = advance(y, n * GENES)
+    by_group = advance(exposure, n * GENES)
+    beta = advance(by_group, 4 * groups * GENES)
+    first, order, shared = index * GENES, advance(job.order, 0), len(job.exposure) == 1
+    # In stretches, so that the slots being filled stay in the cache.
+    for start in range(0, n, 64):
+        for lane in range(GENES):
+            counts = advance(job.counts, job.rows[first + lane] * n)
+            exposures = advance(job.exposure, 0 if shared else job.exposure_rows[first + lane] * n)
+            omitted = job.omitted[first + lane]
+            for i in range(start, min(start + 64, n)):
+                y[i * GENES + lane] = 0.0 if order[i] == omitted else counts[order[i]]
+                # No count from next to no exposure adds nothing to the likelihood.
+                exposure[i * GENES + lane] = 1e-100 if order[i] == omitted else exposures[order[i]]
+    return Block(
+        n, groups, width, advance(job.bounds, 0), advance(job.design, 0), y, exposure,
+        by_group, advance(by_group, groups * GENES), advance(by_group, 2 * groups * GENES),
+        advance(by_group, 3 * groups * GENES), beta, advance(beta, width * GENES),
+        advance(beta, 2 * width * GENES), advance(beta, 3 * width * GENES),
+        advance(beta, (3 + width) * width * GENES),
+    )  # fmt: skip

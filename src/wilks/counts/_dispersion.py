@@ -1,0 +1,105 @@
+"""Each gene's dispersion: shared across genes, its own likeliest, or given."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wilks._arguments import choice
+from wilks._arrays import Floats
+from wilks._compiled.threads import Workers
+from wilks._text import counted
+from wilks.counts import _profile
+from wilks.counts._batch import Batch, Groups, from_blocks, new_blocks
+from wilks.counts._estimate import best_dispersions
+from wilks.counts._experiment import Experiment
+from wilks.counts._prior import Prior, fit_prior, weigh
+
+METHODS = ("shared", "cox-reid", "ml")
+# Sharing needs this many genes with ten reads or more.
+FEWEST_TO_SHARE = 50
+_LARGEST = 1e8
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Posterior:
+    """What is known about each gene's log dispersion."""
+
+    prior: Prior
+    profiles: Floats  # as blocks
+    priors: Floats  # as blocks
+    sd: Floats
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Dispersions:
+    """A value for each gene of a batch, and how they were found."""
+
+    method: str  # one of METHODS, or "fixed"
+    values: Floats
+    posterior: Posterior | None = None
+
+    @property
+    def uninflated(self) -> Floats:
+        """Values for judging a wild count, which raises any estimate that includes it."""
+        if self.posterior is not None:
+            centres = from_blocks(self.posterior.priors, len(self.values))[0]
+            return np.minimum(self.values, np.exp(centres))
+        return self.values if self.method == "fixed" else 0.25 * self.values
+
+    def again(self, batch: Batch, which: Any, groups: Groups, workers: Workers) -> "Dispersions":
+        """The same treatment of other counts, or another design, for the genes `which`."""
+        if self.method == "fixed":
+            return Dispersions("fixed", self.values[which])
+        prior = None if self.posterior is None else self.posterior.prior
+        return estimate_dispersions(batch, groups, self.method, workers, prior)
+
+
+def estimate_dispersions(
+    batch: Batch, groups: Groups, method: str, workers: Workers, prior: Prior | None = None
+) -> Dispersions:
+    """Estimate under the whole design. Shared ones fit their prior, unless it is given."""
+    if method != "shared":
+        out = new_blocks(len(batch), 1)
+        options = groups.design.shape[1], method == "cox-reid"
+        batch.run(best_dispersions, groups, options, [out], workers)
+        return Dispersions(method, from_blocks(out, len(batch))[0])
+    profiles = new_blocks(len(batch), _profile.PROFILE_SLOTS)
+    batch.run(_profile.trace_profiles, groups, (), [profiles], workers)
+    if prior is None:
+        prior, priors, weighed = fit_prior(profiles, batch.log_means, workers)
+    else:
+        priors = prior.at(batch.log_means)
+        weighed = weigh(profiles, priors, len(batch), workers)
+    posterior = Posterior(prior, profiles, priors, weighed[_profile.SD].copy())
+    return Dispersions(method, np.exp(weighed[_profile.MEAN]), posterior)
+
+
+def read_dispersion(dispersion: Any, experiment: Experiment) -> str | Dispersions:
+    """The method to use, or the given values of the active genes."""
+    if isinstance(dispersion, str):
+        method = choice("dispersion", dispersion, METHODS)
+        few = np.count_nonzero(experiment.totals >= 10) < FEWEST_TO_SHARE
+        return "cox-reid" if method == "shared" and few else method
+    arrangement = experiment.arrangement
+    genes = arrangement.genes
+    labelled = isinstance(dispersion, pd.Series) and not isinstance(dispersion.index, pd.RangeIndex)
+    if labelled and not isinstance(genes, pd.RangeIndex) and not dispersion.index.equals(genes):
+        dispersion = dispersion[~dispersion.index.duplicated()].reindex(genes)
+    values = np.array(dispersion, dtype=np.float64)
+    if values.shape == (len(arrangement.listed_genes),):
+        values = values[arrangement.gene_positions]
+    if values.shape not in ((), (len(genes),)):
+        raise ValueError(
+            f"dispersion has shape {values.shape}. Give one value, or one for each of the "
+            f"{counted(len(genes), 'gene')}."
+        )
+    values = np.broadcast_to(values, len(genes))[experiment.active]
+    if (bad := np.flatnonzero(~((values >= 0) & (values <= _LARGEST)))).size:
+        gene = genes[experiment.active[bad[:1]]].tolist()[0]
+        raise ValueError(
+            f"The dispersion of gene {gene!r} is {values[bad[0]]}. Give every gene that has a count "
+            f"a value from 0 to {_LARGEST:g}."
+        )
+    return Dispersions("fixed", values)

@@ -1,0 +1,131 @@
+"""Kernels that fit each gene tightly: at a given dispersion, or at its own likeliest one."""
+
+import math
+from typing import Any
+
+from wilks._compiled.jit import jit
+from wilks._compiled.lanes import advance, maximum, minimum, where
+from wilks._compiled.special import exp, log1p
+from wilks.counts._block import every, get, open_block, put, slots_of
+from wilks.counts._glm import (
+    LEAST_DISPERSION,
+    inform,
+    maximise,
+    saturated,
+    set_vector,
+    start,
+    wald,
+    whiten,
+)
+from wilks.counts._profile import dispersion_range
+
+# What `estimate` returns; the coefficients and then the contrasts' variances follow.
+DEVIANCE, SATURATED, STATUS, WALD, INFLUENCE, INFLUENTIAL, SUMMARY_SLOTS = range(7)
+
+_TOLERANCE = 1e-8
+_COARSE_POINTS = 14
+_GOLDEN_STEPS = 27
+_GOLDEN = 0.5 * (3.0 - math.sqrt(5.0))
+
+
+@jit()
+def estimate(
+    job: Any, p: int, reduced: int, added: float, contrasts: Any, alphas: Any, out: Any, cooks: Any
+) -> None:
+    """Fit the first `p` columns at the dispersions alphas[:, 0], with `added` on every count.
+
+    With rows in `contrasts`, also find their variances, the Wald statistic for the columns from
+    `reduced` on, and the most influential sample, judged at the dispersions alphas[:, 1].
+    With a slot for each sample in `cooks`, it gets their Cook's distances, group by group.
+    """
+    for index in range(len(out)):
+        b, own = open_block(job, index), slots_of(out, index)
+        alpha = maximum(get(slots_of(alphas, index), 0), LEAST_DISPERSION)
+        if added:
+            _add_counts(b, added)
+        start(b, p)
+        deviance, status = maximise(b, p, alpha, _TOLERANCE, 1e-14)
+        put(own, DEVIANCE, deviance)
+        put(own, SATURATED, saturated(b, alpha, True))
+        put(own, STATUS, status)
+        for a in range(p):
+            put(own, SUMMARY_SLOTS + a, get(b.beta, a))
+        if not len(contrasts):
+            continue
+        inform(b, p, alpha)
+        put(own, WALD, wald(b, reduced, p, status))
+        for row in range(len(contrasts)):
+            set_vector(b, p, advance(contrasts, row * p))
+            put(own, SUMMARY_SLOTS + p + row, whiten(b, 0, p))
+        alpha = get(slots_of(alphas, index), 1)
+        inform(b, p, maximum(alpha, LEAST_DISPERSION))
+        _measure_influence(b, p, alpha, own, slots_of(cooks, index), cooks.shape[1] > 0)
+
+
+@jit(helper=True)
+def _add_counts(b: Any, added: float) -> None:
+    exposure = every(0.0)
+    for i in range(b.n):
+        exposure += get(b.exposure, i)
+    for i in range(b.n):
+        put(b.y, i, get(b.y, i) + (added * b.n) * get(b.exposure, i) / exposure)
+
+
+@jit(helper=True)
+def _measure_influence(b: Any, p: int, alpha: Any, own: Any, cooks: Any, keep: bool) -> None:
+    """Cook's distance is the squared Pearson residual times h / (p (1 - h)^2), for leverage h."""
+    most, influential = every(0.0), every(-1.0)
+    for g in range(b.groups):
+        set_vector(b, p, advance(b.design, g * b.width))
+        rate, variance = get(b.rate, g), whiten(b, 0, p)
+        for i in range(b.bounds[g], b.bounds[g + 1]):
+            mean = get(b.exposure, i) * rate
+            error, damping = get(b.y, i) - mean, 1.0 / (1.0 + alpha * mean)
+            free = 1.0 - variance * mean * damping
+            shift = error * damping / free
+            # A sample with its own coefficient has no residual to judge it by.
+            distance = where(free > 1e-6, shift * shift * variance * (1.0 / p), 0.0)
+            if keep:
+                put(cooks, i, distance)
+            # A wild count drags its group up, so the low residuals beside it are innocent.
+            distance = where(error > 0.0, distance, 0.0)
+            influential = where(distance > most, i, influential)
+            most = maximum(distance, most)
+    put(own, INFLUENCE, p * most)
+    put(own, INFLUENTIAL, influential)
+
+
+@jit(helper=True)
+def _loglik_at(b: Any, p: int, u: Any, largest: Any, adjusted: bool) -> Any:
+    alpha = maximum((exp(u) - 1.0) / largest, LEAST_DISPERSION)
+    loglik = saturated(b, alpha, False) - maximise(b, p, alpha, 1e-7, 1e-14)[0]
+    return loglik - inform(b, p, alpha) if adjusted else loglik
+
+
+@jit()
+def best_dispersions(job: Any, p: int, adjusted: bool, out: Any) -> None:
+    """The dispersion that maximises the likelihood, with Cox and Reid's (1987) term if `adjusted`.
+
+    A scan in u = log(1 + dispersion * largest count), from the Poisson at zero, guards against
+    a second peak. A golden-section search follows.
+    """
+    for index in range(len(out)):
+        b = open_block(job, index)
+        largest, highest = dispersion_range(b)
+        span = log1p(largest * exp(highest + 2.0))
+        step = span * (1.0 / (_COARSE_POINTS - 1))
+        start(b, p)
+        best, top = every(0.0), every(-math.inf)
+        for point in range(_COARSE_POINTS):
+            loglik = _loglik_at(b, p, step * point, largest, adjusted)
+            best, top = where(loglik > top, step * point, best), maximum(loglik, top)
+        low, high = maximum(best - step, 0.0), minimum(best + step, span)
+        for _ in range(_GOLDEN_STEPS):
+            upward = high - best > best - low
+            trial = best + _GOLDEN * (where(upward, high, low) - best)
+            loglik = _loglik_at(b, p, trial, largest, adjusted)
+            better = loglik > top + 1e-11
+            low = where(better & upward, best, where(better | upward, low, trial))
+            high = where(better & ~upward, best, where(~better & upward, trial, high))
+            best, top = where(better, trial, best), where(better, loglik, top)
+        put(slots_of(out, index), 0, (exp(best) - 1.0) / largest)

@@ -1,0 +1,260 @@
+"""A negative binomial model fitted to every gene."""
+
+import hashlib
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wilks._arguments import Seed, seed_from
+from wilks._arrays import Floats, frozen
+from wilks._compiled.threads import Workers
+from wilks._design import Design, read_contrast
+from wilks._text import counted, summary
+from wilks.counts._batch import Groups, group_samples
+from wilks.counts._dispersion import FEWEST_TO_SHARE, Dispersions, estimate_dispersions
+from wilks.counts._estimates import Estimates, estimate, fitted_means, log2_contrasts
+from wilks.counts._experiment import Experiment
+from wilks.counts._glm import NOT_CONVERGED
+from wilks.counts._hypothesis import difference, form_hypothesis
+from wilks.counts._layout import MOST_DENSE_VALUES
+from wilks.counts._result import CountTest
+from wilks.counts._simulate import draw_table
+from wilks.counts._test import read_options, run_test
+from wilks.inference.criteria import HasCriteria
+
+_MOST_DENSE_FROM_SPARSE = MOST_DENSE_VALUES // 5
+
+
+class CountFingerprint(NamedTuple):
+    counts: str
+    size_factors_or_offsets: str
+    treatment_of_dispersion: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CountFit(HasCriteria):
+    """One model for each gene, with variance mean + dispersion * mean^2.
+
+    Numbers are arrays over `genes`, and tables have genes in their rows.
+    """
+
+    _experiment: Experiment
+    _design: Design
+    _dispersions: Dispersions
+    _n_jobs: int | None
+    _wanted_sharing: bool = False
+    _borrowed: bool = False  # the dispersions are those of a larger model
+
+    @property
+    def name(self) -> str:
+        return self._design.label
+
+    @property
+    def genes(self) -> pd.Index:
+        return self._experiment.arrangement.genes
+
+    labels = genes
+
+    @property
+    def samples(self) -> pd.Index:
+        return self._experiment.arrangement.sheet.index
+
+    @property
+    def design(self) -> pd.DataFrame:
+        """The design matrix, without redundant columns."""
+        return pd.DataFrame(self._design.matrix.copy(), self.samples, self._design.names)
+
+    @property
+    def size_factors(self) -> pd.Series:
+        return pd.Series(self._experiment.size_factors.copy(), self.samples, name="size_factor")
+
+    @property
+    def dispersion(self) -> pd.Series:
+        """NaN for a gene with no counts."""
+        values = self._experiment.for_every_gene(self._dispersions.values)
+        return pd.Series(values, self.genes, name="dispersion")
+
+    @cached_property
+    def _groups(self) -> Groups:
+        return group_samples(self._design.matrix, self._design.basis)
+
+    def _estimate(self, *, cooks: bool = False) -> Estimates:
+        with Workers(self._n_jobs) as workers:
+            return estimate(
+                self._experiment.batch,
+                self._groups,
+                self._dispersions,
+                workers,
+                contrasts=self._design.inverse_triangle,
+                cooks=cooks,
+            )
+
+    @cached_property
+    def _estimates(self) -> Estimates:
+        return self._estimate()
+
+    @cached_property
+    def _coefficients(self) -> tuple[Floats, Floats]:
+        batch, rows = self._experiment.batch, self._design.inverse_triangle
+        with Workers(self._n_jobs) as workers:
+            return log2_contrasts(batch, self._groups, self._dispersions, self._estimates, rows, workers)
+
+    def _table(self, values: Floats, columns: Any, otherwise: float = np.nan) -> pd.DataFrame:
+        return pd.DataFrame(self._experiment.for_every_gene(values, otherwise).T, self.genes, columns)
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        """The coefficients, on the log2 scale."""
+        return self._table(self._coefficients[0], self._design.names)
+
+    @property
+    def se(self) -> pd.DataFrame:
+        """The coefficients' standard errors, on the log2 scale."""
+        return self._table(self._coefficients[1], self._design.names)
+
+    def _require_room(self) -> None:
+        table = self._experiment.table
+        if table.is_sparse and table.shape[0] * table.shape[1] > _MOST_DENSE_FROM_SPARSE:
+            raise ValueError(
+                f"A dense table of {table.shape[0]:,} genes by {table.shape[1]:,} samples is over "
+                f"the limit of {_MOST_DENSE_FROM_SPARSE:,} values. Fit the genes of interest "
+                "alone, passing this fit's size_factors and dispersion."
+            )
+
+    @property
+    def normalized(self) -> pd.DataFrame:
+        """The counts over their size factors, and over exp(offset)."""
+        self._require_room()
+        values = self._experiment.table.take() / self._experiment.exposure
+        return pd.DataFrame(values, self.genes, self.samples)
+
+    @property
+    def fitted(self) -> pd.DataFrame:
+        """The fitted mean of every count."""
+        self._require_room()
+        means = fitted_means(self._experiment.batch, self._design.basis, self._estimates.coefficients)
+        return self._table(means.T, self.samples, 0.0)
+
+    @property
+    def cooks_distance(self) -> pd.DataFrame:
+        """How far each count moves its gene's coefficients."""
+        self._require_room()
+        return self._table(self._estimate(cooks=True).cooks, self.samples, 0.0)
+
+    @property
+    def loglik(self) -> Floats:
+        return frozen(self._experiment.for_every_gene(self._estimates.loglik, 0.0))
+
+    @property
+    def n_params(self) -> int:
+        """For each gene: its coefficients, and its dispersion unless that was given."""
+        return self._design.rank + (self._dispersions.method != "fixed")
+
+    @property
+    def n_obs(self) -> int:
+        return len(self.samples)
+
+    @property
+    def converged(self) -> Any:
+        return self._experiment.for_every_gene(self._estimates.status, 0.0) != NOT_CONVERGED
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = list(self._experiment.notes)
+        if aliases := self._design.describe_aliases():
+            notes.append(f"Redundant columns are not counted: {'; '.join(aliases)}.")
+        if self._wanted_sharing and self._dispersions.method != "shared":
+            notes.append(
+                f"Fewer than {FEWEST_TO_SHARE} genes have ten reads, too few to share dispersions, "
+                "so each has its own Cox-Reid estimate."
+            )
+        return tuple(notes)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for every gene: its mean, dispersion, log-likelihood and coefficients."""
+        columns = {"mean": self._experiment.means, "dispersion": self.dispersion.to_numpy()}
+        frame = pd.DataFrame(columns | {"loglik": self.loglik}, self.genes)
+        return pd.concat([frame, self.coef], axis=1)
+
+    def _describe_baselines(self) -> list[str]:
+        baselines = self._design.describe_baselines()
+        return [f"baselines: {', '.join(baselines)}"] if baselines else []
+
+    def __repr__(self) -> str:
+        blocks = [
+            f"{counted(len(self.genes), 'gene')}, {counted(self.n_obs, 'sample')}",
+            f"dispersion: {self._dispersions.method}, median {np.median(self._dispersions.values):.3g}",
+            f"coefficients (log2): {', '.join(self._design.names)}",
+            *self._describe_baselines(),
+        ]
+        return summary(f"Negative binomial fit: {self.name}", blocks, self.notes)
+
+    def wald(
+        self,
+        contrast: Any,
+        *,
+        adjust: str | None = "bh",
+        reference: str = "auto",
+        n_boot: int = 999,
+        rng: Seed | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> CountTest:
+        """Wald tests of a contrast, with the options and calibration of `counts.lrt`.
+
+        Where an estimate is infinite the Wald statistic means nothing, and the likelihood ratio
+        takes its place.
+        """
+        options = read_options(reference, adjust, n_boot, rng, progress)
+        hypothesis = form_hypothesis(self._design, read_contrast(contrast, self._design), by_wald=True)
+        with Workers(self._n_jobs if n_jobs is None else n_jobs) as workers:
+            return run_test(self._with_own_dispersions(workers), hypothesis, None, options, workers)
+
+    def simulate(self, rng: Seed | None = None) -> pd.DataFrame:
+        """Counts drawn from the fit."""
+        dispersions = self._experiment.for_every_gene(self._dispersions.values, 0.0)
+        return draw_table(self.fitted, dispersions, seed_from(rng))
+
+    @property
+    def fingerprint(self) -> CountFingerprint:
+        treatment = self._dispersions.method
+        if treatment == "fixed":
+            treatment = hashlib.sha256(self._dispersions.values.tobytes()).hexdigest()
+        return CountFingerprint(self._experiment.table.digest, self._experiment.exposure_digest, treatment)
+
+    def test_each(
+        self,
+        alternative: "CountFit",
+        *,
+        reference: str,
+        n_boot: int,
+        rng: Seed | None,
+        n_jobs: int | None,
+        executor: Executor | None,
+        progress: bool | None,
+        adjust: str | None = "bh",
+    ) -> CountTest:
+        """This design against the alternative's, at the latter's dispersions, for `wilks.lrt`."""
+        if executor is not None:
+            raise ValueError("Count tests run on threads. Use n_jobs in place of executor.")
+        options = read_options(reference, adjust, n_boot, rng, progress)
+        full = alternative._design
+        hypothesis = form_hypothesis(full, difference(full, self._design))
+        with Workers(n_jobs) as workers:
+            fit = alternative._with_own_dispersions(workers)
+            return run_test(fit, hypothesis, self._design, options, workers)
+
+    def _at(self, design: Design, dispersions: Dispersions) -> "CountFit":
+        """A smaller model, at dispersions found elsewhere."""
+        return replace(self, _design=design, _dispersions=dispersions, _borrowed=True)
+
+    def _with_own_dispersions(self, workers: Workers) -> "CountFit":
+        method = self._dispersions.method
+        if not self._borrowed or method == "fixed":
+            return self
+        own = estimate_dispersions(self._experiment.batch, self._groups, method, workers)
+        return replace(self, _dispersions=own, _borrowed=False)

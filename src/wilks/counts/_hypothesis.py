@@ -1,0 +1,119 @@
+"""A linear hypothesis about every gene, and its statistics."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from wilks._arrays import Floats
+from wilks._compiled.threads import Workers
+from wilks._design import Contrast, Design, contains, dropped_contrast
+from wilks._design.contrasts import labelled
+from wilks._design.spaces import complete, orthonormalise
+from wilks.counts._batch import Batch, Groups, from_blocks, group_samples, new_blocks
+from wilks.counts._dispersion import Dispersions
+from wilks.counts._estimates import Estimates, estimate
+from wilks.counts._profile import integrate_tests
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Statistics:
+    """The two fits of a batch, and the statistic of each gene."""
+
+    full: Estimates
+    reduced: Estimates
+    reduced_dispersions: Dispersions
+    values: Floats
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Hypothesis:
+    """The full design in an orthonormal basis whose first `reduced` columns span the null's."""
+
+    basis: Floats
+    groups: Groups
+    reduced: int
+    contrasts: Floats  # the fold changes to report, as weights on the basis
+    labels: tuple[str, ...]
+    by_wald: bool
+
+    @property
+    def df(self) -> int:
+        return self.basis.shape[1] - self.reduced
+
+    @property
+    def reduced_groups(self) -> Groups:
+        return self.groups._replace(design=self.groups.design[:, : self.reduced].copy())
+
+    def statistics(self, batch: Batch, dispersions: Dispersions, workers: Workers) -> Statistics:
+        """Fit both models. They share each gene's dispersion, unless it is maximised in each."""
+        full = estimate(
+            batch, self.groups, dispersions, workers, contrasts=self.contrasts, reduced=self.reduced
+        )
+        if dispersions.method == "ml":
+            dispersions = dispersions.again(batch, slice(None), self.reduced_groups, workers)
+        reduced = estimate(batch, self.groups, dispersions, workers, p=self.reduced)
+        gain = (reduced.deviance - full.deviance) + (full.saturated - reduced.saturated)
+        values = 2.0 * np.maximum(gain, 0.0)
+        if self.by_wald:
+            values = np.where(full.wald < 0, values, full.wald)
+        return Statistics(full=full, reduced=reduced, reduced_dispersions=dispersions, values=values)
+
+    def chi_square(self, statistics: Statistics) -> Floats:
+        """P-values that take the dispersions as known."""
+        return chdtrc(self.df, statistics.values)
+
+    def integrated(self, batch: Batch, dispersions: Dispersions, workers: Workers) -> Floats:
+        """P-values averaged over each gene's posterior for its dispersion."""
+        assert dispersions.posterior is not None
+        arrays = dispersions.posterior.profiles, dispersions.posterior.priors, new_blocks(len(batch), 1)
+        batch.run(integrate_tests, self.groups, (self.reduced, self.by_wald), arrays, workers)
+        return from_blocks(arrays[-1], len(batch))[0]
+
+
+def form_hypothesis(
+    design: Design, tested: Contrast, reported: Contrast | None = None, *, by_wald: bool = False
+) -> Hypothesis:
+    """The hypothesis that the `tested` contrasts are zero."""
+    directions, _ = orthonormalise((tested.rows @ design.inverse_triangle).T)
+    rotation = np.column_stack([complete(directions), directions])
+    reported = reported or tested
+    contrasts = reported.rows @ design.inverse_triangle
+    if not contains(directions, orthonormalise(contrasts.T)[0]):
+        raise ValueError(
+            "The contrast is not among the differences between the full and reduced designs. "
+            "Give just one of reduced and contrast."
+        )
+    basis = design.basis @ rotation
+    return Hypothesis(
+        basis=basis,
+        groups=group_samples(design.matrix, basis),
+        reduced=design.rank - directions.shape[1],
+        contrasts=contrasts @ rotation,
+        labels=reported.labels,
+        by_wald=by_wald,
+    )
+
+
+def difference(full: Design, reduced: Design) -> Contrast:
+    """What the full design has beyond the reduced one. Raises unless it has something."""
+    names: dict[str, Any] = {"full": repr(full.label), "reduced": repr(reduced.label)}
+    if not contains(full.basis, reduced.basis):
+        if contains(reduced.basis, full.basis):
+            problem = "The designs are swapped: {full} is nested in {reduced}. Exchange them."
+        else:
+            problem = (
+                "The reduced design {reduced} is not nested in the full design {full}. Add its "
+                "terms to the full design, or rank the two fits with wilks.compare."
+            )
+        raise ValueError(problem.format(**names))
+    if full.rank == reduced.rank:
+        problem = "There is nothing to test: {full} and {reduced} are the same model".format(**names)
+        if aliases := full.describe_aliases():
+            raise ValueError(
+                f"{problem}, because {'; '.join(aliases)}. These samples cannot tell the "
+                "confounded effects apart."
+            )
+        raise ValueError(f"{problem}. Leave the term of interest out of the reduced design.")
+    return labelled(dropped_contrast(full.matrix, reduced.basis), full)

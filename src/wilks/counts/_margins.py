@@ -1,0 +1,81 @@
+"""One pass over the counts: checking every value, and summing by gene and by sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wilks._arrays import Floats
+from wilks._compiled.threads import Workers
+from wilks.counts._layout import Arrangement
+from wilks.counts._table import Table
+
+LARGEST_COUNT = 1e18
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Margins:
+    gene_totals: Floats
+    gene_positives: Floats
+    gene_log_totals: Floats  # over the positive counts
+    sample_totals: Floats
+    largest: float
+    fractional: bool
+
+
+def measure(table: Table, arrangement: Arrangement, workers: Workers) -> Margins:
+    """The table's margins. Raises at the first value that is not a count."""
+    m, n = table.shape
+
+    def measure_tile(tile: tuple[slice, slice]) -> tuple[Floats, Floats, float, bool]:
+        y = table.take(*tile)
+        largest = y.max()
+        if not (y.min() >= 0 and largest <= LARGEST_COUNT):
+            _refuse(y, tile, arrangement)
+        zero = y == 0
+        work = np.log(y + zero)
+        by_gene = np.stack([y.sum(axis=1), y.shape[1] - zero.sum(axis=1), work.sum(axis=1)])
+        return by_gene, y.sum(axis=0), largest, bool((np.rint(y, out=work) != y).any())
+
+    by_gene, by_sample, largest, fractional = np.zeros((3, m)), np.zeros(n), 0.0, False
+    tiles = list(table.tiles())
+    # Sparse tiles are large, so they are not all in memory at once.
+    parts = map(measure_tile, tiles) if table.is_sparse else workers.map(measure_tile, tiles)
+    for (genes, samples), part in zip(tiles, parts, strict=True):
+        by_gene[:, genes] += part[0]
+        by_sample[samples] += part[1]
+        largest, fractional = max(largest, part[2]), fractional or part[3]
+    return Margins(
+        gene_totals=by_gene[0],
+        gene_positives=by_gene[1],
+        gene_log_totals=by_gene[2],
+        sample_totals=by_sample,
+        largest=largest,
+        fractional=fractional,
+    )
+
+
+def _refuse(y: Floats, tile: tuple[slice, slice], arrangement: Arrangement) -> None:
+    row, column = np.argwhere(~((y >= 0) & (y <= LARGEST_COUNT)))[0]
+    gene = arrangement.genes[tile[0]].tolist()[row]
+    sample = arrangement.sheet.index[tile[1]].tolist()[column]
+    value, place = y[row, column], f"gene {gene!r} in sample {sample!r}"
+    if np.isnan(value):
+        raise ValueError(
+            f"The count of {place} is missing. Use 0 if it had no reads, or else drop the gene."
+        )
+    problem = "negative" if value < 0 else f"above the limit of {LARGEST_COUNT:g}"
+    raise ValueError(
+        f"The count of {place} is {value:g}, which is {problem}. Pass raw read counts, not "
+        "logged, scaled or batch-corrected values."
+    )
+
+
+def suspicion(margins: Margins) -> str | None:
+    """What the values look like, if not counts."""
+    if len(margins.gene_totals) < 20:
+        return None
+    if np.abs(margins.sample_totals / 1e6 - 1).max() < (0.02 if margins.fractional else 0):
+        return "every sample sums to a million, as TPM or CPM do"
+    if margins.fractional and margins.largest < 30:
+        return f"they are fractional and at most {margins.largest:.3g}, as logs are"
+    return None

@@ -1,0 +1,55 @@
+"""Finding the genes that one wild count drives, by testing them again without it."""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from wilks._arrays import Floats, Integers
+from wilks._compiled.threads import Workers
+from wilks.counts._batch import Batch
+from wilks.counts._dispersion import Dispersions
+from wilks.counts._estimates import Estimates, estimate
+from wilks.counts._hypothesis import Hypothesis
+
+# Influence is p times Cook's distance. Genes above the first level are examined if they might be
+# discoveries, and those above the second in any case.
+_SUSPECT, _GLARING = 2.0, 12.0
+# A count is wild if the gene's other samples give it less than this chance, over all samples.
+_WILD = 0.01
+# A gene is driven by its wild count unless the p-value without it is below this.
+STANDS_ALONE = 1e-3
+
+
+def retest_without_wild_counts(
+    hypothesis: Hypothesis,
+    batch: Batch,
+    dispersions: Dispersions,
+    fitted: Estimates,
+    pvalues: Floats,
+    workers: Workers,
+) -> tuple[Integers, Floats]:
+    """The genes that have a wild count, and their p-values without it."""
+    n, p = hypothesis.basis.shape
+    suspects = np.flatnonzero(fitted.influence > np.where(pvalues < 0.05, _SUSPECT, _GLARING))
+    if not len(suspects) or (n - p < 2 and dispersions.method in ("ml", "cox-reid")):
+        return suspects[:0], pvalues[:0]
+    whole = batch.subset(suspects)
+    rest = whole.without(fitted.influential[suspects])
+    others = dispersions.again(rest, suspects, hypothesis.groups, workers)
+    statistics = hypothesis.statistics(rest, others, workers)
+    surprise = estimate(whole, hypothesis.groups, others, workers).deviance - statistics.full.deviance
+    certainty = _degrees_of_freedom(others, np.exp(rest.log_means), n - p - 1)
+    wild = fdtrc(1, certainty, 2.0 * np.maximum(surprise, 0.0)) < _WILD / n
+    if others.posterior is None:
+        without = fdtrc(hypothesis.df, certainty, statistics.values / hypothesis.df)
+    else:
+        without = hypothesis.integrated(rest, others, workers)
+    return suspects[wild], without[wild]
+
+
+def _degrees_of_freedom(dispersions: Dispersions, means: Floats, residual: int) -> Floats:
+    """How well each gene's variance is known, as the degrees of freedom of an F test."""
+    if dispersions.posterior is None:
+        return np.full(len(means), 1e9 if dispersions.method == "fixed" else float(residual))
+    excess = dispersions.values * means
+    error = dispersions.posterior.sd * np.maximum(excess / (1 + excess), 0.3)
+    return np.maximum(2.0 / (error**2 + 1e-9), residual + 2.0)

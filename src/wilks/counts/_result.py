@@ -1,0 +1,140 @@
+"""The table of per-gene tests."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from wilks._arrays import Floats, Integers, frozen
+from wilks._text import counted, summary
+from wilks.counts._shrink import shrink
+
+if TYPE_CHECKING:
+    from wilks.counts._fit import CountFit
+    from wilks.counts._test import TestOptions
+
+STATUSES = ("ok", "too sparse", "on the boundary", "driven by one sample", "not converged", "all zero")
+_GENES_PRINTED = 5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CountTest:
+    """A test for every gene, as arrays in the order of `genes`.
+
+    Attributes
+    ----------
+    statistic
+        Twice the log-likelihood gain, or the Wald statistic, at the reported dispersion.
+    pvalue, padj
+        `padj` is NaN for genes that `status` leaves out of the adjustment.
+    comparisons
+        What each fold change compares, and in which direction.
+    n_replicates, seed
+        After a bootstrap: the replicates that each gene used, and the `rng` that repeats them.
+    """
+
+    statistic: Floats
+    pvalue: Floats
+    padj: Floats
+    df: int
+    reference: str
+    reason: str
+    comparisons: tuple[str, ...]
+    null: "CountFit"
+    alternative: "CountFit"
+    n_replicates: Integers
+    seed: int | None
+    _by_wald: bool
+    _options: "TestOptions"
+    _changes: Floats
+    _errors: Floats
+    _status: Any
+
+    def __post_init__(self) -> None:
+        for array in self.statistic, self.pvalue, self.padj, self._changes, self._errors:
+            frozen(array)
+
+    @property
+    def genes(self) -> pd.Index:
+        return self.alternative.genes
+
+    @property
+    def status(self) -> pd.Categorical:
+        """For each gene, "ok" or a reason for doubt."""
+        return pd.Categorical.from_codes(self._status.copy(), pd.Index(STATUSES))
+
+    @property
+    def log2_fold_change(self) -> Floats:
+        """Shape (genes,), or (genes, comparisons) if there are several."""
+        return _by_gene(self._changes)
+
+    @property
+    def se(self) -> Floats:
+        """The standard errors of `log2_fold_change`."""
+        return _by_gene(self._errors)
+
+    @property
+    def shrunken_log2_fold_change(self) -> Floats:
+        """Fold changes pulled toward zero in proportion to their noise, for ranking and plots."""
+        return _by_gene(self._shrunken)
+
+    @cached_property
+    def _shrunken(self) -> Floats:
+        return frozen(np.array(list(map(shrink, self._changes, self._errors))))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know before trusting the table."""
+        notes = list(self.alternative.notes)
+        floor = 1 / (1 + self._options.n_boot)
+        if self.reference == "bootstrap" and (at_floor := np.count_nonzero(self.pvalue == floor)):
+            notes.append(
+                f"The p-value is at its floor of 1/{self._options.n_boot + 1:,} for "
+                f"{counted(int(at_floor), 'gene')}. Raise n_boot to lower the floor."
+            )
+        return tuple(notes)
+
+    def to_frame(self, *, shrunken: bool = False) -> pd.DataFrame:
+        """A row for every gene. With several comparisons, fold-change columns carry their names."""
+        columns: dict[str, Any] = {"mean": self.alternative._experiment.means}
+        for row, comparison in enumerate(self.comparisons):
+            suffix = f"[{comparison}]" if len(self.comparisons) > 1 else ""
+            columns[f"log2_fold_change{suffix}"] = self._changes[row]
+            columns[f"se{suffix}"] = self._errors[row]
+            if shrunken:
+                columns[f"shrunken_log2_fold_change{suffix}"] = self._shrunken[row]
+        columns |= {
+            "dispersion": self.alternative.dispersion.to_numpy(),
+            "statistic": self.statistic,
+            "df": np.full(len(self.statistic), self.df),
+            "pvalue": self.pvalue,
+            "padj": self.padj,
+            "status": self.status,
+        }
+        frame = pd.DataFrame(columns, index=self.genes)
+        frame.attrs["comparisons"] = self.comparisons
+        return frame
+
+    def __repr__(self) -> str:
+        frame = self.to_frame()
+        tallies = frame["status"].value_counts()
+        leaders = frame.iloc[np.argsort(self.pvalue, kind="stable")[:_GENES_PRINTED]]
+        blocks = [
+            f"{counted(len(frame), 'gene')}, {counted(self.alternative.n_obs, 'sample')}, "
+            f"{self.df} df, {self.reference} p-values",
+            f"{np.count_nonzero(self.padj <= 0.05):,} with padj at most 0.05 "
+            f"({self._options.adjust.upper()})",
+            "status: " + ", ".join(f"{n:,} {name}" for name, n in tallies.items() if n),
+            "log2 fold change: " + "; ".join(self.comparisons),
+            *self.alternative._describe_baselines(),
+            leaders.drop(columns=["df", "dispersion"]).to_string(float_format="%.3g"),
+        ]
+        kind = "Wald" if self._by_wald else "Likelihood-ratio"
+        title = f"{kind} tests: {self.null.name} against {self.alternative.name}"
+        return summary(title, blocks, [self.reason, *self.notes])
+
+
+def _by_gene(rows: Floats) -> Floats:
+    return rows[0] if len(rows) == 1 else rows.T
