@@ -9,7 +9,7 @@ import wilks
 from wilks import datasets
 
 SOURCE = Path(wilks.__file__).parent
-FAMILIES = ["mixture"]
+FAMILIES = ["counts", "mixture"]
 
 
 def test_datasets():
@@ -17,7 +17,7 @@ def test_datasets():
     assert datasets.galaxies()["velocity"].agg(["size", "min"]).tolist() == [82, 9172]
 
 
-@pytest.mark.parametrize("folder", ["_compiled", "inference", *FAMILIES])
+@pytest.mark.parametrize("folder", ["_compiled", "_design", "inference", *FAMILIES])
 def test_no_folder_imports_another_family(folder):
     text = "".join(
         path.read_text("utf-8")

@@ -105,7 +105,9 @@ def yeast(peers):
 
 def discoveries(peers):
     peers = [peer for peer in peers if peer == "edger_robust"]
-    print_header("A tenth changed", "Realised FDR", "True discoveries", "edgeR's FDR", "Ours over edgeR's")
+    print_header(
+        "A tenth changed", "Realised FDR", "True discoveries", "edgeR's FDR", "Ours over edgeR's"
+    )
     for n, change in (3, 1.5), (3, 1.0), (6, 1.0), (12, 0.6):
         rng, tallies = np.random.default_rng(n), {name: [] for name in ["wilks", *peers]}
         for _ in range(10):
@@ -118,7 +120,9 @@ def discoveries(peers):
                 tallies[name].append([(padj[~real] <= 0.05).sum(), (padj[real] <= 0.05).sum()])
         (false, true), *others = (np.mean(rows, axis=0) for rows in tallies.values())
         cells = [cell for f, t in others for cell in (f"{f / (f + t):.1%}", f"{true / t:.2f}")]
-        print_row(f"{n} v {n}, log2 change {change}", f"{false / (false + true):.1%}", round(true), *cells)
+        print_row(
+            f"{n} v {n}, log2 change {change}", f"{false / (false + true):.1%}", round(true), *cells
+        )
 
 
 if __name__ == "__main__":

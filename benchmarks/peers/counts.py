@@ -29,7 +29,9 @@ def run_on(script, before, y, sheet, full, reduced, **options):
         paths = [Path(folder, name) for name in ("y.csv", "sheet.csv", "p.txt")]
         y.to_csv(paths[0])
         sheet.loc[y.columns].to_csv(paths[1])
-        result = run_peer(script, *before, *paths[:2], full, reduced, paths[2], repeats=1, **options)
+        result = run_peer(
+            script, *before, *paths[:2], full, reduced, paths[2], repeats=1, **options
+        )
         return result, np.loadtxt(paths[2]) if paths[2].exists() else np.full(len(y), np.nan)
 
 
@@ -60,11 +62,21 @@ def table(y, sheet, full, reduced, n_jobs):
 
 
 def speeds():
-    print_header("Data", "Genes x samples", "wilks, ms", "edgepython, ratio", "edgeR", "DESeq2", "Two threads")
+    print_header(
+        "Data",
+        "Genes x samples",
+        "wilks, ms",
+        "edgepython, ratio",
+        "edgeR",
+        "DESeq2",
+        "Two threads",
+    )
     for name, *case in cases():
         ours, small = seconds(partial(table, *case, 1)), case[0].size < 500_000
         peers = [run_on("edgepython_ql.py", [], *case, variable="EDGEPYTHON_PYTHON")[0]]
-        peers += [run_on("counts.R", [p], *case)[0] if small else None for p in ("edger_robust", "deseq2")]
+        peers += [
+            run_on("counts.R", [p], *case)[0] if small else None for p in ("edger_robust", "deseq2")
+        ]
         ratios = [peer["seconds"] / ours if peer else "" for peer in peers]
         shape = "{:,} x {}".format(*case[0].shape)
         print_row(name, shape, round(1e3 * ours), *ratios, ours / seconds(partial(table, *case, 2)))
@@ -75,7 +87,9 @@ def single_cells(genes=20_000, cells=50_000):
     means = rng.lognormal(-4, 1.8, genes)
     y = sparse.vstack(
         [
-            sparse.csr_array(rng.poisson(means * rng.gamma(2, 0.5, (500, genes))).astype(np.float32))
+            sparse.csr_array(
+                rng.poisson(means * rng.gamma(2, 0.5, (500, genes))).astype(np.float32)
+            )
             for _ in range(cells // 500)
         ]
     )
@@ -83,7 +97,9 @@ def single_cells(genes=20_000, cells=50_000):
     tracemalloc.start()
     began = time.perf_counter()
     frame = table(y, sheet, "~ kind", "~ 1", 2)
-    print_header("Sparse, 20,000 x 50,000", "Seconds, two threads", "Peak MiB beyond the input", "p < 0.01")
+    print_header(
+        "Sparse, 20,000 x 50,000", "Seconds, two threads", "Peak MiB beyond the input", "p < 0.01"
+    )
     peak = tracemalloc.get_traced_memory()[1] / 2**20
     share = (frame["pvalue"] < 0.01).mean()
     print_row(f"{y.nnz / genes / cells:.1%} non-zero", time.perf_counter() - began, peak, share)

@@ -6,11 +6,8 @@ The real data come from R's mclust and datasets packages. Set DAAL4PY_PYTHON to 
 of an environment that has daal4py.
 """
 
-import os
 import subprocess
-import sys
 import tempfile
-import time
 import tracemalloc
 from functools import partial
 from pathlib import Path

@@ -1,5 +1,7 @@
 import numba
 import numpy as np
+import pytest
+from scipy.special import chdtrc, gammaln
 
 from wilks._compiled import special
 from wilks._compiled.jit import jit
@@ -31,3 +33,22 @@ def test_log():
     rng = np.random.default_rng(0)
     x = np.concatenate([np.exp(rng.uniform(-700, 700, 8000)), 1 + rng.normal(size=8000) * 1e-6])
     np.testing.assert_allclose(evaluate(special.log, x), np.log(x), rtol=1e-15)
+
+
+def test_log1p():
+    x = np.geomspace(1e-30, 1e10, 800)
+    np.testing.assert_allclose(evaluate(special.log1p, x), np.log1p(x), rtol=1e-15)
+
+
+def test_stirling_error():
+    x = np.geomspace(1e-20, 50, 800)
+    expected = gammaln(x + 1) - (x + 0.5) * np.log(x) + x - 0.5 * np.log(2 * np.pi)
+    np.testing.assert_allclose(evaluate(special.stirling_error, x), expected, rtol=0, atol=2e-12)
+
+
+@pytest.mark.parametrize("df", [1, 2, 3, 8, 41])
+def test_chi_square_tail(df):
+    tail = special.chi_square_tail
+    x = np.append(0, np.geomspace(1e-8, 1350, 799))
+    ours = evaluate(jit(inline=True)(lambda x: tail(x, df)), x)
+    np.testing.assert_allclose(ours, chdtrc(df, x), rtol=1e-9)

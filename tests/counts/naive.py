@@ -34,7 +34,9 @@ def leverages(x, mean, alpha):
 
 def profile(y, x, exposure, alpha, adjusted):
     mean = fitted(y, x, exposure, alpha)
-    return loglik(y, mean, alpha) - adjusted * 0.5 * np.linalg.slogdet(information(x, mean, alpha))[1]
+    return (
+        loglik(y, mean, alpha) - adjusted * 0.5 * np.linalg.slogdet(information(x, mean, alpha))[1]
+    )
 
 
 def best_dispersion(y, x, exposure, adjusted):
@@ -55,7 +57,7 @@ def integrated_pvalue(y, full, reduced, exposure, centre, scale, grid):
         excess = leverages(full, null, alpha) ** 2 - leverages(reduced, null, alpha) ** 2
         terms = excess * (1 + a + a * a) / (6 * null * (1 + a))
         logs.append(profile(y, full, exposure, alpha, True))
-        tails.append(stats.chi2.sf(ratio / (1 + terms[null > 1e-3].sum() / df), df))
+        tails.append(stats.chi2.sf(ratio / (1 + terms[null > 1e-3].sum() / df + 1 / y.sum()), df))
     edges = np.concatenate([[-np.inf], 0.5 * (grid[1:] + grid[:-1]), grid[-1:]])
     weights = np.exp(logs - np.max(logs)) * np.diff(stats.t.cdf(edges, 10, centre, scale))
     return np.average(tails, weights=weights)

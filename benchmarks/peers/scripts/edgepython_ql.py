@@ -1,6 +1,6 @@
 """Time edgepython's quasi-likelihood pipeline, warm, and print one JSON line.
 
-    python edgepython_ql.py COUNTS.csv SAMPLES.csv FULL REDUCED
+python edgepython_ql.py COUNTS.csv SAMPLES.csv FULL REDUCED
 """
 
 import json

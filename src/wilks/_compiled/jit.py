@@ -29,7 +29,8 @@ def jit(
     """Compile a function for this CPU, to run without the GIL.
 
     With `helper` only kernels can call it, and with `inline` it is also copied into each call.
-    Otherwise it is a kernel, cached on disk; with `callback` it is a C function whose `address` Cython can call.
+    Otherwise it is a kernel, cached on disk; with `callback` it is a C function whose `address`
+    Cython can call.
 
     Specialise a kernel by closing over numbers, and call helpers as globals: Numba's cache
     misses whenever a compiled function is an argument or sits in a closure.

@@ -4,7 +4,15 @@ import math
 from typing import Any
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import add_bits, anywhere, minimum, shift_bits, sqrt, subtract_bits, where
+from wilks._compiled.lanes import (
+    add_bits,
+    anywhere,
+    minimum,
+    shift_bits,
+    sqrt,
+    subtract_bits,
+    where,
+)
 
 LOG_2 = math.log(2.0)
 LOG2_E = 1.0 / LOG_2
@@ -13,7 +21,21 @@ LOG2_E = 1.0 / LOG_2
 _ROUNDER = 1.5 * 2.0**52
 _TWO_52 = 2.0**52
 # A Chebyshev fit of exp(z^2) erfc(z) / t in t = 3 / (3 + z), on [0.1, 1], highest power first.
-_SCALED_ERFC = (-0.0094473036971088, 0.04061071843732895, -0.035968544936109265, -0.07224418438554613, 0.13850928552334338, -0.0974846891055, 0.12642330978099595, 0.0665865454978962, 0.1334988241066055, 0.15567247472611837, 0.17772333534073936, 0.1880568757723658, 0.18806335283766587)
+_SCALED_ERFC = (
+    -0.0094473036971088,
+    0.04061071843732895,
+    -0.035968544936109265,
+    -0.07224418438554613,
+    0.13850928552334338,
+    -0.0974846891055,
+    0.12642330978099595,
+    0.0665865454978962,
+    0.1334988241066055,
+    0.15567247472611837,
+    0.17772333534073936,
+    0.1880568757723658,
+    0.18806335283766587,
+)
 
 
 @jit(inline=True)

@@ -37,7 +37,9 @@ def read_contrast(contrast: Any, design: Design) -> Contrast:
     if isinstance(contrast, Mapping | pd.Series):
         row = np.zeros((1, len(design.every_name)))
         for name, weight in contrast.items():
-            row[0, design.every_name.index(find_label(name, design.every_name, "coefficient"))] = weight
+            row[0, design.every_name.index(find_label(name, design.every_name, "coefficient"))] = (
+                weight
+            )
         return labelled(estimable(row, design), design)
     if isinstance(contrast, Sequence) and len(contrast):
         if len(contrast) == 3 and isinstance(contrast[0], str) and not _all_terms(contrast, design):
@@ -70,7 +72,7 @@ def labelled(rows: Floats, design: Design) -> Contrast:
     labels = []
     for row in rows:
         terms = [
-            f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):.4g} * '}{name}"
+            f"{weight:+.4g}"[0] + ("" if abs(weight) == 1 else f" {abs(weight):.4g} *") + f" {name}"
             for weight, name in sorted(zip(row, design.names, strict=True), key=lambda t: t[0] < 0)
             if weight
         ]
@@ -94,9 +96,9 @@ def estimable(rows: Floats, design: Design) -> Floats:
 
 def _all_terms(parts: Sequence[Any], design: Design) -> bool:
     names = [*design.every_name, *map(str, design.levels)]
-    return all(isinstance(part, str) and any(name in part for name in names) for part in parts) and (
-        parts[0] not in design.levels or parts[1] not in design.levels[parts[0]]
-    )
+    return all(
+        isinstance(part, str) and any(name in part for name in names) for part in parts
+    ) and (parts[0] not in design.levels or parts[1] not in design.levels[parts[0]])
 
 
 def _between_levels(design: Design, factor: Any, level: Any, baseline: Any) -> Contrast:

@@ -39,7 +39,9 @@ def substitute(text: str, names: Iterable[Hashable]) -> tuple[str, list[Hashable
     spelled = "|".join(
         r"\s+".join(map(re.escape, name.split())) for name in sorted(bare, key=len, reverse=True)
     )
-    pattern = rf"""`([^`]*)`|(?<![\w.])({spelled or "(?!)"})(?![\w.(]|\s*=[^=])|'[^']*'|"[^"]*\x22"""
+    pattern = (
+        rf"""`([^`]*)`|(?<![\w.])({spelled or "(?!)"})(?![\w.(]|\s*=[^=])|'[^']*'|"[^"]*\x22"""
+    )
 
     def replace(match: re.Match[str]) -> str:
         if match.lastindex is None:
@@ -162,7 +164,9 @@ def _require_modest(parsed: Any, variables: pd.DataFrame, formula: str) -> None:
         for factor in term.factors:
             for found in _PLACEHOLDER.finditer(factor.expr):
                 coded = factor.expr.startswith("C(")
-                width *= variables[found.group()].nunique() if coded else sizes.get(found.group(), 1)
+                width *= (
+                    variables[found.group()].nunique() if coded else sizes.get(found.group(), 1)
+                )
         if width > MOST_COLUMNS:
             raise ValueError(
                 f"A term of {formula!r} has {width:,} columns, over the limit of {MOST_COLUMNS:,}. "

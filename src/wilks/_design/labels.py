@@ -36,7 +36,11 @@ def _natural_order(label: object) -> list[Any]:
 def is_factor(column: pd.Series) -> bool:
     """Whether a column holds labels rather than quantities."""
     if column.dtype == object:
-        return pd.api.types.infer_dtype(column) not in ("integer", "floating", "mixed-integer-float")
+        return pd.api.types.infer_dtype(column) not in (
+            "integer",
+            "floating",
+            "mixed-integer-float",
+        )
     return column.dtype.kind not in "iufmM"
 
 
@@ -60,4 +64,4 @@ def as_factor(column: pd.Series, name: Hashable) -> pd.Categorical:
     recoded = np.full(len(levels) + 1, -1)
     recoded[order] = np.arange(len(order))
     categories = pd.Index([levels[code] for code in order], dtype=object)
-    return pd.Categorical.from_codes(recoded[codes], categories, validate=False)  # type: ignore[call-arg]
+    return pd.Categorical.from_codes(recoded[codes], categories, validate=False)

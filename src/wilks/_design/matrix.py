@@ -45,21 +45,25 @@ class Design:
     @cached_property
     def inverse_triangle(self) -> Floats:
         """Takes coefficients of `basis` to coefficients of `matrix`."""
-        return np.linalg.inv(np.triu(self.basis.T @ self.matrix))
+        return np.asarray(np.linalg.inv(np.triu(self.basis.T @ self.matrix)), np.float64)
 
     @cached_property
     def aliases(self) -> Floats:
         """Every column as a combination of the kept ones, shape (rank, all)."""
         weights: Floats = self.inverse_triangle @ (self.basis.T @ self.every_column)
         lengths = np.linalg.norm(self.every_column, axis=0)
-        return np.where(np.abs(weights) * lengths[list(self.kept), None] > 1e-8 * lengths, weights, 0)
+        return np.where(
+            np.abs(weights) * lengths[list(self.kept), None] > 1e-8 * lengths, weights, 0
+        )
 
     def describe_aliases(self) -> list[str]:
         """For each redundant column, what it is confounded with."""
         phrases = []
         for column, name in enumerate(self.every_name):
             if column not in self.kept:
-                partners = [n for n, w in zip(self.names, self.aliases[:, column], strict=True) if w]
+                partners = [
+                    n for n, w in zip(self.names, self.aliases[:, column], strict=True) if w
+                ]
                 fault = f"is confounded with {listed(partners)}" if partners else "is all zeros"
                 phrases.append(f"{name!r} {fault}")
         return phrases

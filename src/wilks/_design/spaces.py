@@ -46,7 +46,7 @@ def dropped_contrast(full: Floats, reduced_basis: Floats) -> Floats:
     basis, kept = orthonormalise(np.column_stack([reduced_basis, full[:, order]]))
     outside = basis[:, width:].T @ full
     pivots = np.sort(order[np.array(kept[width:], dtype=np.intp) - width])
-    rows: Floats = np.linalg.solve(outside[:, pivots], outside)
+    rows = np.linalg.solve(outside[:, pivots], outside)
     lengths = np.linalg.norm(full, axis=0)
     rows[np.abs(rows) * lengths[pivots, None] < 1e-9 * lengths] = 0.0
     return np.where(np.abs(rows - np.round(rows)) < 1e-9 * np.abs(rows), np.round(rows), rows)

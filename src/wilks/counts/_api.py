@@ -7,7 +7,7 @@ import pandas as pd
 from wilks._arguments import Seed
 from wilks._compiled.threads import Workers
 from wilks._design import Design, read_contrast, read_design
-from wilks._text import counted, listed
+from wilks._text import listed
 from wilks._warnings import DataWarning, warn
 from wilks.counts._batch import group_samples
 from wilks.counts._dispersion import estimate_dispersions, read_dispersion
@@ -67,11 +67,21 @@ def lrt(
         experiment = read_experiment(y, samples, size_factors, offset, workers)
         design = _read_design(full, experiment, "full")
         named = None if contrast is None else read_contrast(contrast, design)
-        null = None if reduced is None else read_design(reduced, experiment.arrangement.sheet, "reduced")
+        null = (
+            None
+            if reduced is None
+            else read_design(reduced, experiment.arrangement.sheet, "reduced")
+        )
         tested = named if null is None else difference(design, null)
         assert tested is not None
         hypothesis = form_hypothesis(design, tested, named)
-        return run_test(_fit(experiment, design, dispersion, workers, n_jobs), hypothesis, null, options, workers)
+        return run_test(
+            _fit(experiment, design, dispersion, workers, n_jobs),
+            hypothesis,
+            null,
+            options,
+            workers,
+        )
 
 
 def fit(
@@ -107,7 +117,9 @@ def fit(
     """
     with Workers(n_jobs) as workers:
         experiment = read_experiment(y, samples, size_factors, offset, workers)
-        return _fit(experiment, _read_design(design, experiment, "design"), dispersion, workers, n_jobs)
+        return _fit(
+            experiment, _read_design(design, experiment, "design"), dispersion, workers, n_jobs
+        )
 
 
 def size_factors(y: Any, samples: Any = None, method: str = "median-ratio") -> pd.Series:
@@ -117,7 +129,9 @@ def size_factors(y: Any, samples: Any = None, method: str = "median-ratio") -> p
     """
     with Workers(None) as workers:
         experiment = read_experiment(y, samples, method, None, workers)
-    return pd.Series(experiment.size_factors, experiment.arrangement.sheet.index, name="size_factor")
+    return pd.Series(
+        experiment.size_factors, experiment.arrangement.sheet.index, name="size_factor"
+    )
 
 
 def _fit(
@@ -127,8 +141,8 @@ def _fit(
     if isinstance(dispersions, str):
         if design.rank == len(design.basis):
             raise ValueError(
-                f"There are no replicates: {design.label!r} has {counted(design.rank, 'coefficient')} "
-                "for as many samples, so the dispersion cannot be estimated. Use a smaller design, "
+                f"There are no replicates: {design.label!r} has a coefficient for every sample, so "
+                "the dispersion cannot be estimated. Use a smaller design, "
                 "or give a value such as dispersion=0.1."
             )
         groups = group_samples(design.matrix, design.basis)

@@ -56,7 +56,9 @@ def from_blocks(blocks: Floats, genes: int) -> Floats:
     return blocks.transpose(1, 0, 2).reshape(blocks.shape[1], len(blocks) * GENES)[:, :genes]
 
 
-def share_blocks(task: Callable[[slice], object], blocks: range, work: int, workers: Workers) -> None:
+def share_blocks(
+    task: Callable[[slice], object], blocks: range, work: int, workers: Workers
+) -> None:
     """Run `task` over spans of blocks, each gene of which takes `work`."""
     fair = max(len(blocks) // (4 * workers.count), _WORK_WORTH_A_THREAD // (GENES * work))
     step = max(min(_WORK_PER_TASK // (GENES * work), fair if workers.count > 1 else len(blocks)), 1)
@@ -121,7 +123,13 @@ class Batch:
             genes = slice(blocks.start * GENES, blocks.stop * GENES)
             work = padded_zeros(1, work_slots(n, n_groups, p) * GENES)[0]
             job = Job(
-                counts, rows[genes], self.exposure, exposure_rows[genes], omitted[genes], *groups, work
+                counts,
+                rows[genes],
+                self.exposure,
+                exposure_rows[genes],
+                omitted[genes],
+                *groups,
+                work,
             )
             kernel(job, *options, *(array[blocks] for array in arrays))
 

@@ -35,7 +35,9 @@ def bootstrap(
     Replicates come from the reduced fit with a dispersion estimated under it, by Cox and Reid
     where the test uses maximum likelihood, which is biased low.
     """
-    unbiased = replace(dispersions, method="cox-reid") if dispersions.method == "ml" else dispersions
+    unbiased = (
+        replace(dispersions, method="cox-reid") if dispersions.method == "ml" else dispersions
+    )
     groups, basis = hypothesis.reduced_groups, hypothesis.basis[:, : hypothesis.reduced]
     null = unbiased.again(batch, slice(None), groups, workers)
     coefficients = estimate(batch, groups, null, workers).coefficients
@@ -44,7 +46,9 @@ def bootstrap(
         means = fitted_means(batch.subset(genes), basis, coefficients[:, genes])
         source = np.repeat(np.arange(len(genes)), stop - start)
         keys = (batch.rows[genes, None] << 32) + np.arange(start, stop)
-        counts = draw_counts(means, null.values[genes], source, seed, keys.ravel().astype(np.uint64))
+        counts = draw_counts(
+            means, null.values[genes], source, seed, keys.ravel().astype(np.uint64)
+        )
         exposure_rows = batch.exposure_rows[genes[source]]
         rows, totals = np.arange(len(counts)), counts.sum(axis=1)
         replicates = Batch(Table(counts), batch.exposure, rows, exposure_rows, totals)

@@ -45,7 +45,8 @@ class Dispersions:
         """Values for judging a wild count, which raises any estimate that includes it."""
         if self.posterior is not None:
             centres = from_blocks(self.posterior.priors, len(self.values))[0]
-            return np.minimum(self.values, np.exp(centres))
+            lower: Floats = np.minimum(self.values, np.exp(centres))
+            return lower
         return self.values if self.method == "fixed" else 0.25 * self.values
 
     def again(self, batch: Batch, which: Any, groups: Groups, workers: Workers) -> "Dispersions":
@@ -68,10 +69,10 @@ def estimate_dispersions(
     profiles = new_blocks(len(batch), _profile.PROFILE_SLOTS)
     batch.run(_profile.trace_profiles, groups, (), [profiles], workers)
     if prior is None:
-        prior, priors, weighed = fit_prior(profiles, batch.log_means, workers)
+        prior, priors = fit_prior(profiles, batch.log_means, workers)
     else:
-        priors = prior.at(batch.log_means)
-        weighed = weigh(profiles, priors, len(batch), workers)
+        priors = prior.blocks(*prior.bases(batch.log_means))
+    weighed = weigh(profiles, priors, len(batch), workers)
     posterior = Posterior(prior, profiles, priors, weighed[_profile.SD].copy())
     return Dispersions(method, np.exp(weighed[_profile.MEAN]), posterior)
 
@@ -99,7 +100,7 @@ def read_dispersion(dispersion: Any, experiment: Experiment) -> str | Dispersion
     if (bad := np.flatnonzero(~((values >= 0) & (values <= _LARGEST)))).size:
         gene = genes[experiment.active[bad[:1]]].tolist()[0]
         raise ValueError(
-            f"The dispersion of gene {gene!r} is {values[bad[0]]}. Give every gene that has a count "
-            f"a value from 0 to {_LARGEST:g}."
+            f"The dispersion of gene {gene!r} is {values[bad[0]]}. Give every gene that has a "
+            f"count a value from 0 to {_LARGEST:g}."
         )
     return Dispersions("fixed", values)

@@ -30,10 +30,19 @@ _GOLDEN = 0.5 * (3.0 - math.sqrt(5.0))
 
 @jit()
 def estimate(
-    job: Any, p: int, reduced: int, added: float, contrasts: Any, alphas: Any, out: Any, cooks: Any
+    job: Any,
+    p: int,
+    reduced: int,
+    added: float,
+    saturate: bool,
+    contrasts: Any,
+    alphas: Any,
+    out: Any,
+    cooks: Any,
 ) -> None:
     """Fit the first `p` columns at the dispersions alphas[:, 0], with `added` on every count.
 
+    The saturated log-likelihood, which cancels from most comparisons, needs `saturate`.
     With rows in `contrasts`, also find their variances, the Wald statistic for the columns from
     `reduced` on, and the most influential sample, judged at the dispersions alphas[:, 1].
     With a slot for each sample in `cooks`, it gets their Cook's distances, group by group.
@@ -44,9 +53,10 @@ def estimate(
         if added:
             _add_counts(b, added)
         start(b, p)
-        deviance, status = maximise(b, p, alpha, _TOLERANCE, 1e-14)
+        deviance, status = maximise(b, p, alpha, _TOLERANCE, 0.0)
         put(own, DEVIANCE, deviance)
-        put(own, SATURATED, saturated(b, alpha, True))
+        if saturate:
+            put(own, SATURATED, saturated(b, alpha, True))
         put(own, STATUS, status)
         for a in range(p):
             put(own, SUMMARY_SLOTS + a, get(b.beta, a))
@@ -98,7 +108,7 @@ def _measure_influence(b: Any, p: int, alpha: Any, own: Any, cooks: Any, keep: b
 @jit(helper=True)
 def _loglik_at(b: Any, p: int, u: Any, largest: Any, adjusted: bool) -> Any:
     alpha = maximum((exp(u) - 1.0) / largest, LEAST_DISPERSION)
-    loglik = saturated(b, alpha, False) - maximise(b, p, alpha, 1e-7, 1e-14)[0]
+    loglik = saturated(b, alpha, False) - maximise(b, p, alpha, 1e-7, 0.0)[0]
     return loglik - inform(b, p, alpha) if adjusted else loglik
 
 

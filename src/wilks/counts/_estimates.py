@@ -20,7 +20,7 @@ class Estimates:
     """Arrays over a batch's genes. Those from `wald` on are filled only with contrasts."""
 
     deviance: Floats  # half of it
-    saturated: Floats
+    saturated: Floats  # zero unless the log-likelihood was asked for
     status: Floats
     coefficients: Floats  # (p, genes), of the orthonormal design
     wald: Floats
@@ -44,6 +44,7 @@ def estimate(
     contrasts: Floats | None = None,
     reduced: int = 0,
     added: float = 0.0,
+    loglik: bool = False,
     cooks: bool = False,
 ) -> Estimates:
     """Fit the design's first `p` columns; see `_estimate.estimate`."""
@@ -53,7 +54,7 @@ def estimate(
     alphas = to_blocks(dispersions.values, dispersions.values if cooks else dispersions.uninflated)
     out = new_blocks(len(batch), first + p + len(contrasts))
     distances = new_blocks(len(batch), len(groups.order) if cooks else 0)
-    options = p, reduced, added, contrasts
+    options = p, reduced, added, loglik, contrasts
     batch.run(_estimate.estimate, groups, options, [alphas, out, distances], workers)
     slots = from_blocks(out, len(batch))
     return Estimates(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from wilks._arguments import choice
 from wilks._arrays import Floats, Integers
@@ -39,7 +40,7 @@ class Experiment:
     def batch(self) -> Batch:
         return Batch(self.table, self.exposure, self.active, self.active, self.totals[self.active])
 
-    def for_every_gene(self, values: Floats, otherwise: float = np.nan) -> Floats:
+    def for_every_gene(self, values: NDArray[Any], otherwise: float = np.nan) -> NDArray[Any]:
         """Values (..., active genes) in the table's order, with `otherwise` for the rest."""
         spread = np.full((*values.shape[:-1], len(self.totals)), otherwise, dtype=values.dtype)
         spread[..., self.active] = values
@@ -60,7 +61,9 @@ class Experiment:
         return hashlib.sha256(np.ascontiguousarray(self.exposure).data).hexdigest()
 
 
-def read_experiment(y: Any, samples: Any, size_factors: Any, offset: Any, workers: Workers) -> Experiment:
+def read_experiment(
+    y: Any, samples: Any, size_factors: Any, offset: Any, workers: Workers
+) -> Experiment:
     """Check and normalise the caller's data."""
     table, arrangement = arrange(y, samples)
     margins = measure(table, arrangement, workers)
@@ -74,7 +77,9 @@ def read_experiment(y: Any, samples: Any, size_factors: Any, offset: Any, worker
             DataWarning,
         )
     factors, note = _read_size_factors(size_factors, offset, table, margins, arrangement, workers)
-    exposure = factors[None] if offset is None else factors * np.exp(_read_offset(offset, arrangement))
+    exposure = (
+        factors[None] if offset is None else factors * np.exp(_read_offset(offset, arrangement))
+    )
     notes = [note] if note else []
     if skipped := arrangement.not_genes:
         notes.append(f"Left out of normalisation and testing, as not genes: {listed(skipped)}.")
@@ -90,7 +95,12 @@ def read_experiment(y: Any, samples: Any, size_factors: Any, offset: Any, worker
 
 
 def _read_size_factors(
-    given: Any, offset: Any, table: Table, margins: Margins, arrangement: Arrangement, workers: Workers
+    given: Any,
+    offset: Any,
+    table: Table,
+    margins: Margins,
+    arrangement: Arrangement,
+    workers: Workers,
 ) -> tuple[Floats, str | None]:
     index = arrangement.sheet.index
     if not isinstance(given, str):
@@ -111,7 +121,7 @@ def _read_size_factors(
             f"There are no counts at all in sample {listed(index[margins.sample_totals == 0])}, "
             "so it has no size factor. Drop it, or pass size_factors."
         )
-    if (genes := np.count_nonzero(margins.gene_totals)) < _FEWEST_TO_NORMALISE:
+    if (genes := int(np.count_nonzero(margins.gene_totals))) < _FEWEST_TO_NORMALISE:
         warn(
             f"Size factors from only {counted(genes, 'gene')} absorb real changes. Pass "
             "size_factors from the whole experiment, or size_factors=1 for none.",
@@ -124,7 +134,8 @@ def _by_sample(values: Any, arrangement: Arrangement, name: str) -> Floats:
     """A value for each of the sheet's samples: by label, or else in the counts' own order."""
     index = arrangement.sheet.index
     if isinstance(values, dict) or (
-        isinstance(values, pd.Series) and (isinstance(values.index, pd.RangeIndex) <= index.isin(values.index).all())
+        isinstance(values, pd.Series)
+        and (isinstance(values.index, pd.RangeIndex) <= index.isin(values.index).all())
     ):
         values = pd.Series(values)
         if not (values.index.is_unique and index.isin(values.index).all()):

@@ -90,6 +90,7 @@ class CountFit(HasCriteria):
                 self._dispersions,
                 workers,
                 contrasts=self._design.inverse_triangle,
+                loglik=True,
                 cooks=cooks,
             )
 
@@ -101,10 +102,14 @@ class CountFit(HasCriteria):
     def _coefficients(self) -> tuple[Floats, Floats]:
         batch, rows = self._experiment.batch, self._design.inverse_triangle
         with Workers(self._n_jobs) as workers:
-            return log2_contrasts(batch, self._groups, self._dispersions, self._estimates, rows, workers)
+            return log2_contrasts(
+                batch, self._groups, self._dispersions, self._estimates, rows, workers
+            )
 
     def _table(self, values: Floats, columns: Any, otherwise: float = np.nan) -> pd.DataFrame:
-        return pd.DataFrame(self._experiment.for_every_gene(values, otherwise).T, self.genes, columns)
+        return pd.DataFrame(
+            self._experiment.for_every_gene(values, otherwise).T, self.genes, columns
+        )
 
     @property
     def coef(self) -> pd.DataFrame:
@@ -136,7 +141,9 @@ class CountFit(HasCriteria):
     def fitted(self) -> pd.DataFrame:
         """The fitted mean of every count."""
         self._require_room()
-        means = fitted_means(self._experiment.batch, self._design.basis, self._estimates.coefficients)
+        means = fitted_means(
+            self._experiment.batch, self._design.basis, self._estimates.coefficients
+        )
         return self._table(means.T, self.samples, 0.0)
 
     @property
@@ -187,7 +194,7 @@ class CountFit(HasCriteria):
     def __repr__(self) -> str:
         blocks = [
             f"{counted(len(self.genes), 'gene')}, {counted(self.n_obs, 'sample')}",
-            f"dispersion: {self._dispersions.method}, median {np.median(self._dispersions.values):.3g}",
+            f"dispersion: {self._dispersions.method}, median {self.dispersion.median():.3g}",
             f"coefficients (log2): {', '.join(self._design.names)}",
             *self._describe_baselines(),
         ]
@@ -210,7 +217,9 @@ class CountFit(HasCriteria):
         takes its place.
         """
         options = read_options(reference, adjust, n_boot, rng, progress)
-        hypothesis = form_hypothesis(self._design, read_contrast(contrast, self._design), by_wald=True)
+        hypothesis = form_hypothesis(
+            self._design, read_contrast(contrast, self._design), by_wald=True
+        )
         with Workers(self._n_jobs if n_jobs is None else n_jobs) as workers:
             return run_test(self._with_own_dispersions(workers), hypothesis, None, options, workers)
 
@@ -224,7 +233,9 @@ class CountFit(HasCriteria):
         treatment = self._dispersions.method
         if treatment == "fixed":
             treatment = hashlib.sha256(self._dispersions.values.tobytes()).hexdigest()
-        return CountFingerprint(self._experiment.table.digest, self._experiment.exposure_digest, treatment)
+        return CountFingerprint(
+            self._experiment.table.digest, self._experiment.exposure_digest, treatment
+        )
 
     def test_each(
         self,

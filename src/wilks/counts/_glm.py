@@ -19,6 +19,7 @@ CONVERGED, ON_BOUNDARY, NOT_CONVERGED = 0.0, 1.0, 2.0
 
 _MOST_ITERATIONS = 200
 _LONGEST_STEP = 4.0  # in any group's log rate
+_STILL_MOVING = 0.3
 _LOG_2_PI = math.log(2.0 * math.pi)
 
 
@@ -162,7 +163,7 @@ def maximise(b: Any, p: int, alpha: Any, tolerance: float, relative: float) -> t
     That step is taken, and its gain counted, without another pass over the samples.
     """
     best, result, status = every(math.inf), every(math.inf), every(NOT_CONVERGED)
-    for _ in range(_MOST_ITERATIONS):
+    for iteration in range(_MOST_ITERATIONS):
         active = status == NOT_CONVERGED
         _set_rates(b, p)
         if not anywhere(active):
@@ -180,16 +181,24 @@ def maximise(b: Any, p: int, alpha: Any, tolerance: float, relative: float) -> t
         reach = every(0.0)
         for g in range(b.groups):
             reach = maximum(abs(_predict(b, p, g, b.vector)), reach)
+        best = where(better, deviance, best)
+        # However loose the tolerance, a vanishing rate must get under the floor in `inform`.
+        enough = where(reach > _STILL_MOVING, min(tolerance, 1e-6), tolerance + relative * best)
+        settled = where(better, gain, abs(deviance - best)) < enough + noise + 1e-14 * best
         length = _LONGEST_STEP / maximum(reach, _LONGEST_STEP)
+        if iteration % 2:
+            # Newton's steps lower a vanishing rate by only a factor of e, so stretch every other.
+            vanishing = (reach > 0.9) & (gain < 0.02) & ~settled
+            length = where(vanishing, 2.0 * _LONGEST_STEP / reach, length)
         for a in range(p):
             step = where(better, length * get(b.vector, a), 0.5 * get(b.step, a))
             put(b.step, a, step)
             put(b.beta, a, get(b.beta, a) + where(active, where(better, step, -step), 0.0))
-        best = where(better, deviance, best)
-        settled = where(better, gain, abs(deviance - best)) < tolerance + relative * best + noise
         result = where(active, where(better & settled, deviance - gain, best), result)
         # A rate that still moves, with nothing left to gain, is on its way to zero.
-        status = where(active & settled, where(reach > 0.3, ON_BOUNDARY, CONVERGED), status)
+        status = where(
+            active & settled, where(reach > _STILL_MOVING, ON_BOUNDARY, CONVERGED), status
+        )
     return maximum(result, 0.0), status
 
 

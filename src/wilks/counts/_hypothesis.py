@@ -40,7 +40,7 @@ class Hypothesis:
 
     @property
     def df(self) -> int:
-        return self.basis.shape[1] - self.reduced
+        return len(self.basis.T) - self.reduced
 
     @property
     def reduced_groups(self) -> Groups:
@@ -48,17 +48,26 @@ class Hypothesis:
 
     def statistics(self, batch: Batch, dispersions: Dispersions, workers: Workers) -> Statistics:
         """Fit both models. They share each gene's dispersion, unless it is maximised in each."""
+        own = dispersions.method == "ml"
         full = estimate(
-            batch, self.groups, dispersions, workers, contrasts=self.contrasts, reduced=self.reduced
+            batch,
+            self.groups,
+            dispersions,
+            workers,
+            contrasts=self.contrasts,
+            reduced=self.reduced,
+            loglik=own,
         )
-        if dispersions.method == "ml":
+        if own:
             dispersions = dispersions.again(batch, slice(None), self.reduced_groups, workers)
-        reduced = estimate(batch, self.groups, dispersions, workers, p=self.reduced)
+        reduced = estimate(batch, self.groups, dispersions, workers, p=self.reduced, loglik=own)
         gain = (reduced.deviance - full.deviance) + (full.saturated - reduced.saturated)
         values = 2.0 * np.maximum(gain, 0.0)
         if self.by_wald:
             values = np.where(full.wald < 0, values, full.wald)
-        return Statistics(full=full, reduced=reduced, reduced_dispersions=dispersions, values=values)
+        return Statistics(
+            full=full, reduced=reduced, reduced_dispersions=dispersions, values=values
+        )
 
     def chi_square(self, statistics: Statistics) -> Floats:
         """P-values that take the dispersions as known."""
@@ -67,9 +76,13 @@ class Hypothesis:
     def integrated(self, batch: Batch, dispersions: Dispersions, workers: Workers) -> Floats:
         """P-values averaged over each gene's posterior for its dispersion."""
         assert dispersions.posterior is not None
-        arrays = dispersions.posterior.profiles, dispersions.posterior.priors, new_blocks(len(batch), 1)
+        arrays = (
+            dispersions.posterior.profiles,
+            dispersions.posterior.priors,
+            new_blocks(len(batch), 1),
+        )
         batch.run(integrate_tests, self.groups, (self.reduced, self.by_wald), arrays, workers)
-        return from_blocks(arrays[-1], len(batch))[0]
+        return from_blocks(arrays[-1], len(batch)).ravel()
 
 
 def form_hypothesis(
@@ -109,7 +122,9 @@ def difference(full: Design, reduced: Design) -> Contrast:
             )
         raise ValueError(problem.format(**names))
     if full.rank == reduced.rank:
-        problem = "There is nothing to test: {full} and {reduced} are the same model".format(**names)
+        problem = "There is nothing to test: {full} and {reduced} are the same model".format(
+            **names
+        )
         if aliases := full.describe_aliases():
             raise ValueError(
                 f"{problem}, because {'; '.join(aliases)}. These samples cannot tell the "

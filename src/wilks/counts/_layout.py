@@ -63,7 +63,8 @@ def arrange(y: Any, samples: Any) -> tuple[Table, Arrangement]:
     if sheet is None:
         sheet = pd.DataFrame(index=_guess_samples(labels, y.shape))
     axis, positions = _locate_samples(sheet.index, labels, y.shape)
-    _require_size(y.shape[1 - axis], y.shape[axis], sparse.issparse(y))
+    is_sparse = bool(sparse.issparse(y))
+    _require_size(y.shape[1 - axis], y.shape[axis], is_sparse)
     names = pd.RangeIndex(y.shape[1 - axis]) if labels is None else labels[1 - axis]
     is_gene = np.ones(len(names), bool) if names.dtype.kind in "iu" else ~names.isin(_NOT_GENES)
     arrangement = Arrangement(
@@ -74,7 +75,7 @@ def arrange(y: Any, samples: Any) -> tuple[Table, Arrangement]:
         sample_positions=positions,
         samples_first=axis == 0,
     )
-    if not sparse.issparse(y):
+    if not is_sparse:
         return Table(arrangement.pick(_numbers(y))), arrangement
     if y.dtype.kind not in "biuf":
         raise ValueError(f"The counts have type {y.dtype}. They must be real numbers.")
@@ -98,7 +99,7 @@ def _without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:
     """Rows with neither a label nor a value, as spreadsheets leave them, hold nothing."""
     if isinstance(frame.index, pd.MultiIndex) or not frame.index.hasnans:
         return frame
-    return frame[frame.index.notna() | frame.notna().any(axis=1)]
+    return frame[frame.notna().any(axis=1) | np.asarray(frame.index.notna())]
 
 
 def _as_array(y: Any) -> Any:
@@ -140,7 +141,9 @@ def _locate_samples(wanted: pd.Index, labels: Any, shape: tuple[int, int]) -> tu
         raise ValueError("Both sides of the counts carry the samples' names. Rename the genes.")
     if matches:
         return matches[0], np.argsort(found[matches[0]])
-    raise ValueError(_describe_mismatch(wanted, max(labels, key=lambda s: keys.isin(_keys(s)).sum())))
+    raise ValueError(
+        _describe_mismatch(wanted, max(labels, key=lambda s: keys.isin(_keys(s)).sum()))
+    )
 
 
 def _keys(labels: pd.Index) -> pd.Index:
@@ -149,7 +152,10 @@ def _keys(labels: pd.Index) -> pd.Index:
 
 def _describe_mismatch(wanted: pd.Index, side: pd.Index) -> str:
     ours, theirs = _keys(wanted), _keys(side)
-    if isinstance(wanted, pd.RangeIndex) != isinstance(side, pd.RangeIndex) or not ours.isin(theirs).any():
+    if (
+        isinstance(wanted, pd.RangeIndex) != isinstance(side, pd.RangeIndex)
+        or not ours.isin(theirs).any()
+    ):
         return (
             f"The sheet's index ({listed(wanted, 4)}) names neither the rows nor the columns of "
             "the counts. Make the sample names its index, with set_index or index_col=0."

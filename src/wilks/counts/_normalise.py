@@ -77,11 +77,15 @@ def _median_ratio(table: Table, margins: Margins, workers: Workers) -> tuple[Flo
 def _trimmed_means(table: Table, margins: Margins, workers: Workers) -> Floats:
     """Robinson and Oshlack (2010): a trimmed, weighted mean of log ratios to one typical sample."""
     genes, totals = np.flatnonzero(margins.gene_positives), margins.sample_totals
-    quartiles = _by_sample(table, genes, lambda y, _: np.quantile(y, 0.75, axis=1), workers) / totals
+    quartiles = (
+        _by_sample(table, genes, lambda y, _: np.quantile(y, 0.75, axis=1), workers) / totals
+    )
     if np.median(quartiles) > 0:
         typical = int(np.abs(quartiles - quartiles.mean()).argmin())
     else:
-        typical = int(_by_sample(table, genes, lambda y, _: np.sqrt(y).sum(axis=1), workers).argmax())
+        typical = int(
+            _by_sample(table, genes, lambda y, _: np.sqrt(y).sum(axis=1), workers).argmax()
+        )
     base = table.take(genes, slice(typical, typical + 1))[:, 0]
 
     def trimmed_mean(counts: Floats, total: float) -> float:

@@ -35,15 +35,20 @@ def retest_without_wild_counts(
     whole = batch.subset(suspects)
     rest = whole.without(fitted.influential[suspects])
     others = dispersions.again(rest, suspects, hypothesis.groups, workers)
-    statistics = hypothesis.statistics(rest, others, workers)
-    surprise = estimate(whole, hypothesis.groups, others, workers).deviance - statistics.full.deviance
+    with_it, without_it = (estimate(b, hypothesis.groups, others, workers) for b in (whole, rest))
+    surprise = 2.0 * np.maximum(with_it.deviance - without_it.deviance, 0.0)
     certainty = _degrees_of_freedom(others, np.exp(rest.log_means), n - p - 1)
-    wild = fdtrc(1, certainty, 2.0 * np.maximum(surprise, 0.0)) < _WILD / n
-    if others.posterior is None:
-        without = fdtrc(hypothesis.df, certainty, statistics.values / hypothesis.df)
-    else:
-        without = hypothesis.integrated(rest, others, workers)
-    return suspects[wild], without[wild]
+    wild = np.flatnonzero(fdtrc(1, certainty, surprise) < _WILD / n)
+    if not len(wild):
+        return wild, pvalues[:0]
+    rest = rest.subset(wild)
+    others = others.again(rest, wild, hypothesis.groups, workers)
+    if others.posterior is not None:
+        return suspects[wild], hypothesis.integrated(rest, others, workers)
+    statistics = hypothesis.statistics(rest, others, workers).values
+    return suspects[wild], np.asarray(
+        fdtrc(hypothesis.df, certainty[wild], statistics / hypothesis.df), np.float64
+    )
 
 
 def _degrees_of_freedom(dispersions: Dispersions, means: Floats, residual: int) -> Floats:

@@ -1,10 +1,11 @@
 """The law of log dispersion across genes, fitted by marginal likelihood.
 
 It is Student's t on 10 degrees of freedom. Its centre is a natural spline in the log mean count,
-and its log scale is piecewise linear in it.
+and its log scale is piecewise linear in it. The error in both, which matters with few genes,
+widens the law that the tests use.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -19,18 +20,19 @@ from wilks.counts._block import GENES
 _LOG_SCALES = np.log(0.25), np.log(4.0)
 # (fewest genes, knots of the centre, knots of the scale)
 _KNOTS = (2_000, 6, 3), (500, 4, 2), (0, 3, 1)
-_MOST_STEPS = 100
+_MOST_STEPS, _MOST_HALVINGS = 100, 8
 _CLOSE_ENOUGH = 0.05  # in log-likelihood, over all genes
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Prior:
-    """`values` holds the centre, then the log scale, at knots spread evenly from `low` to `high`."""
+    """`values` holds the centre, then the log scale, at even knots from `low` to `high`."""
 
     low: float
     high: float
     n_centres: int
     values: Floats
+    covariance: Floats | None = None  # of `values`
 
     def bases(self, log_means: Floats) -> tuple[Floats, Floats]:
         """What each gene's centre and log scale take from each knot, shape (knots, genes)."""
@@ -40,13 +42,17 @@ class Prior:
         distance = np.abs(place * (n_scales - 1) - np.arange(n_scales)[:, None])
         return np.ascontiguousarray(centres), np.maximum(1.0 - distance, 0.0)
 
-    def at(self, log_means: Floats) -> Floats:
-        """Each gene's centre and scale, as blocks."""
-        return _as_blocks(self.values, *self.bases(log_means))
-
-
-def _as_blocks(values: Floats, centres: Floats, scales: Floats) -> Floats:
-    return to_blocks(values[: len(centres)] @ centres, np.exp(values[len(centres) :] @ scales))
+    def blocks(self, centres: Floats, scales: Floats) -> Floats:
+        """Each gene's centre and scale, from `bases`, widened by the error in `values`."""
+        split = self.n_centres
+        scale = np.exp(self.values[split:] @ scales)
+        if self.covariance is not None:
+            # The caps apply where the genes are Poisson, and any low centre fits.
+            centre_error = ((self.covariance[:split, :split] @ centres) * centres).sum(axis=0)
+            scale_error = ((self.covariance[split:, split:] @ scales) * scales).sum(axis=0)
+            scale *= np.exp(np.minimum(scale_error, 0.25))
+            scale = np.sqrt(scale**2 + np.minimum(centre_error, 1.0))
+        return to_blocks(self.values[:split] @ centres, scale)
 
 
 def weigh(profiles: Floats, priors: Floats, genes: int, workers: Workers) -> Floats:
@@ -60,39 +66,41 @@ def weigh(profiles: Floats, priors: Floats, genes: int, workers: Workers) -> Flo
     return from_blocks(out, genes)
 
 
-def fit_prior(profiles: Floats, log_means: Floats, workers: Workers) -> tuple[Prior, Floats, Floats]:
-    """The prior, its blocks, and `weigh` at it, from genes in order of their means."""
+def fit_prior(profiles: Floats, log_means: Floats, workers: Workers) -> tuple[Prior, Floats]:
+    """The prior and its blocks, from genes in order of their means."""
     genes = len(log_means)
-    low, high = log_means[genes // 50], log_means[-1 - genes // 200]
+    low = log_means[genes // 200]
+    high = max(log_means[-1 - genes // 200], low + 3.0)
     _, n_centres, n_scales = next(rule for rule in _KNOTS if genes >= rule[0])
-    start = np.append(np.full(n_centres, -2.5), np.zeros(n_scales))
-    prior = Prior(low, max(high, low + 3.0), n_centres, start)
+    # The usual trend of RNA-seq. It matters only where the genes say next to nothing.
+    usual = np.log(0.08 + 1 / (0.2 + np.exp(np.linspace(low, high, n_centres))))
+    start = np.append(usual, np.zeros(n_scales))
+    prior = Prior(low, high, n_centres, start)
     centres, scales = prior.bases(log_means)
-    values = start
     if len(profiles) >= 64:  # Get close on every eighth block, and finish on all.
         some = np.flatnonzero(np.arange(genes) // GENES % 8 == 0)
         thinned = np.ascontiguousarray(profiles[::8]), centres[:, some], scales[:, some]
-        values, *_ = _maximise(*thinned, values, start, workers)
-    values, blocks, weighed = _maximise(profiles, centres, scales, values, start, workers)
-    return Prior(prior.low, prior.high, n_centres, values), blocks, weighed
+        prior = _maximise(prior, start, *thinned, workers)
+    prior = _maximise(prior, start, profiles, centres, scales, workers)
+    return prior, prior.blocks(centres, scales)
 
 
 def _maximise(
-    profiles: Floats, centres: Floats, scales: Floats, values: Floats, start: Floats, workers: Workers
-) -> tuple[Floats, Floats, Floats]:
-    """Newton's method, with the scales bounded. A faint penalty holds knots that no gene informs."""
-    is_scale = np.arange(len(values)) >= len(centres)
+    prior: Prior, start: Floats, profiles: Floats, centres: Floats, scales: Floats, workers: Workers
+) -> Prior:
+    """Newton's method, with the scales bounded. A faint penalty holds uninformed knots."""
+    values, is_scale = prior.values, np.arange(len(start)) >= len(centres)
     slopes = np.delete(np.diff(np.eye(len(values)), axis=0), len(centres) - 1, axis=0)
     penalty = 0.25 * slopes.T @ slopes + np.diag(np.where(is_scale, 1.0, 0.01))
     lowest, highest = np.where(is_scale, np.array(_LOG_SCALES)[:, None], [[-60.0], [12.0]])
 
-    def evaluate(values: Floats) -> tuple[float, Floats, Floats]:
-        blocks = _as_blocks(values, centres, scales)
+    def evaluate(values: Floats) -> tuple[float, Floats]:
+        blocks = replace(prior, values=values, covariance=None).blocks(centres, scales)
         weighed = weigh(profiles, blocks, centres.shape[1], workers)
         cost = 0.5 * (values - start) @ penalty @ (values - start)
-        return float(weighed[_profile.LOGLIK].sum() - cost), blocks, weighed
+        return float(weighed[_profile.LOGLIK].sum() - cost), weighed
 
-    objective, blocks, weighed = evaluate(values)
+    objective, weighed = evaluate(values)
     for _ in range(_MOST_STEPS):
         gradient = np.append(centres @ weighed[_profile.D_C], scales @ weighed[_profile.D_S])
         gradient -= penalty @ (values - start)
@@ -107,12 +115,16 @@ def _maximise(
         sizes, axes = np.linalg.eigh(curvature[free][:, free])
         step = np.zeros(len(values))
         step[free] = axes @ np.clip(axes.T @ gradient[free] / (np.abs(sizes) + 1e-9), -3.0, 3.0)
-        while gradient @ step > 2 * _CLOSE_ENOUGH:
+        if gradient @ step < 2 * _CLOSE_ENOUGH:
+            values = np.clip(values + step, lowest, highest)
+            break
+        for _ in range(_MOST_HALVINGS):
             trial = np.clip(values + step, lowest, highest)
             if (tried := evaluate(trial))[0] > objective:
-                values, (objective, blocks, weighed) = trial, tried
+                values, (objective, weighed) = trial, tried
                 break
             step *= 0.5
         else:
             break
-    return values, blocks, weighed
+    sizes, axes = np.linalg.eigh(curvature)
+    return replace(prior, values=values, covariance=axes / (np.abs(sizes) + 1e-9) @ axes.T)

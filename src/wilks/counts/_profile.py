@@ -17,7 +17,7 @@ from wilks._compiled.special import chi_square_tail, exp, log, log1p
 from wilks.counts._block import GENES, every, get, open_block, put, slots_of
 from wilks.counts._glm import inform, maximise, saturated, set_vector, start, wald, whiten
 
-_N_NODES = 8
+_N_NODES = 10
 _N_POINTS = 48
 _NODES = -np.cos(np.pi * np.arange(_N_NODES) / (_N_NODES - 1))
 _TO_POWERS = np.linalg.inv(np.vander(_NODES))
@@ -221,10 +221,11 @@ def weigh_prior(profiles: Any, priors: Any, out: Any) -> None:
 def _bartlett_factor(b: Any, reduced: int, alpha: Any) -> Any:
     """1 + max(0, sum of (h1^2 - h0^2)(1 + a + a^2) / (6 mean (1 + a))) / df, with a = alpha mean.
 
-    h are the leverages in the two designs, both at the reduced fit.
+    h are the leverages in the two designs, both at the reduced fit. One over the total count
+    is added for the discreteness of a few dozen reads, which otherwise inflates the far tail.
     """
     inform(b, b.width, alpha)
-    excess = every(0.0)
+    excess, total = every(0.0), every(0.0)
     for g in range(b.groups):
         set_vector(b, b.width, advance(b.design, g * b.width))
         inner = whiten(b, 0, reduced)
@@ -233,14 +234,17 @@ def _bartlett_factor(b: Any, reduced: int, alpha: Any) -> Any:
         for i in range(b.bounds[g], b.bounds[g + 1]):
             mean = get(b.exposure, i) * rate
             a = alpha * mean
+            total += get(b.y, i)
             term = mean * (1.0 + a + a * a) / ((1.0 + a) * (1.0 + a) * (1.0 + a))
             shape += where(mean > 1e-3, term, 0.0)
         excess += extra * (extra + 2.0 * inner) * shape
-    return 1.0 + excess * (1.0 / (6.0 * (b.width - reduced)))
+    return 1.0 + excess * (1.0 / (6.0 * (b.width - reduced))) + 1.0 / maximum(total, 1.0)
 
 
 @jit()
-def integrate_tests(job: Any, reduced: int, by_wald: bool, profiles: Any, priors: Any, out: Any) -> None:
+def integrate_tests(
+    job: Any, reduced: int, by_wald: bool, profiles: Any, priors: Any, out: Any
+) -> None:
     """The posterior mean of the chi-square p-value, for dropping the columns from `reduced` on."""
     for index in range(len(profiles)):
         b, profile = open_block(job, index), slots_of(profiles, index)

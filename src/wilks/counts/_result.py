@@ -15,7 +15,14 @@ if TYPE_CHECKING:
     from wilks.counts._fit import CountFit
     from wilks.counts._test import TestOptions
 
-STATUSES = ("ok", "too sparse", "on the boundary", "driven by one sample", "not converged", "all zero")
+STATUSES = (
+    "ok",
+    "too sparse",
+    "on the boundary",
+    "driven by one sample",
+    "not converged",
+    "all zero",
+)
 _GENES_PRINTED = 5
 
 
@@ -61,7 +68,7 @@ class CountTest:
         return self.alternative.genes
 
     @property
-    def status(self) -> pd.Categorical:
+    def status(self) -> "pd.Categorical[str]":
         """For each gene, "ok" or a reason for doubt."""
         return pd.Categorical.from_codes(self._status.copy(), pd.Index(STATUSES))
 

@@ -47,7 +47,11 @@ def simulate(
     """
     if not isinstance(groups, Mapping):
         sizes = list(groups)
-        names = ["control", "treated"] if len(sizes) == 2 else [f"group{i + 1}" for i in range(len(sizes))]
+        names = (
+            ["control", "treated"]
+            if len(sizes) == 2
+            else [f"group{i + 1}" for i in range(len(sizes))]
+        )
         groups = dict(zip(names, sizes, strict=True))
     sizes = [whole_number("A group's size", size, 1, MOST_SAMPLES) for size in groups.values()]
     n = whole_number("The number of samples", sum(sizes), 1, MOST_SAMPLES)
@@ -69,15 +73,21 @@ def simulate(
     ).assign(size_factor=depths)
     expected = np.outer(means, depths)
     expected[:, n - sizes[-1] :] *= 2.0 ** changes[:, None]
-    counts = draw_table(pd.DataFrame(expected, genes, samples.index), dispersions, seed_from(generator))
-    truth = pd.DataFrame({"mean": means, "dispersion": dispersions, "log2_fold_change": changes}, genes)
+    counts = draw_table(
+        pd.DataFrame(expected, genes, samples.index), dispersions, seed_from(generator)
+    )
+    truth = pd.DataFrame(
+        {"mean": means, "dispersion": dispersions, "log2_fold_change": changes}, genes
+    )
     return Simulation(counts, samples, truth)
 
 
 def draw_table(means: pd.DataFrame, dispersions: Floats, seed: int) -> pd.DataFrame:
     """Counts with these means (genes by samples) and dispersions."""
     genes = np.arange(len(means))
-    counts = draw_counts(np.ascontiguousarray(means), dispersions, genes, seed, genes.astype(np.uint64))
+    counts = draw_counts(
+        np.ascontiguousarray(means), dispersions, genes, seed, genes.astype(np.uint64)
+    )
     return pd.DataFrame(counts.astype(np.int64), means.index, means.columns)
 
 

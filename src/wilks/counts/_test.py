@@ -81,7 +81,9 @@ def run_test(
             progress=options.progress,
         )
     full = statistics.full
-    wild, without = retest_without_wild_counts(hypothesis, batch, dispersions, full, pvalues, workers)
+    wild, without = retest_without_wild_counts(
+        hypothesis, batch, dispersions, full, pvalues, workers
+    )
     if reference == "integrated":
         pvalues[wild] = np.maximum(pvalues[wild], without)
 
@@ -139,4 +141,10 @@ def _choose_reference(requested: str, method: str, hypothesis: Hypothesis) -> st
     # Beyond this the error in a gene's own dispersion inflates the 0.1% tail by under a quarter.
     n, p = hypothesis.basis.shape
     large = n >= 150 + 30 * p
-    return "integrated" if method == "shared" else "chi2" if method == "fixed" or large else "bootstrap"
+    return (
+        "integrated"
+        if method == "shared"
+        else "chi2"
+        if method == "fixed" or large
+        else "bootstrap"
+    )
