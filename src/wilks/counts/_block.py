@@ -13,6 +13,10 @@ from wilks._compiled.lanes import WIDTH, advance, full, load_rows, store
 # Four vectors at once hide the latency of divisions, and of the tiny Cholesky factorisations.
 _DEPTH = 4
 GENES = _DEPTH * WIDTH
+# Sums over the groups take this many columns of the design at once. They run past the last
+# column, so the design and every array of coefficients have room to spare.
+COLUMNS = 4
+_ROWS_OF_COLUMNS = COLUMNS * _DEPTH
 _SCRATCH_SLOTS = 128
 
 
@@ -53,7 +57,8 @@ class Block(NamedTuple):
 
 def work_slots(n: int, groups: int, width: int) -> int:
     """The slots that `open_block` needs in `Job.work`."""
-    return 2 * n + 4 * groups + 3 * width + width * width + _SCRATCH_SLOTS
+    coefficients, design = (3 + width) * (width + COLUMNS), groups * width // GENES + 2
+    return 2 * n + 4 * groups + coefficients + _SCRATCH_SLOTS + design
 
 
 @jit(inline=True)
@@ -73,6 +78,12 @@ def every(value: float) -> Any:
 
 
 @jit(inline=True)
+def zeros_by_column() -> Any:
+    """`COLUMNS` slots of zeros."""
+    return full(0.0, _ROWS_OF_COLUMNS)
+
+
+@jit(inline=True)
 def slots_of(array: Any, block: int) -> Any:
     """One block of an array (blocks, slots, GENES)."""
     return advance(array, block * array.shape[1] * GENES)
@@ -86,7 +97,11 @@ def open_block(job: Any, index: int) -> Any:
     y = advance(job.work, 0)
     exposure = advance(y, n * GENES)
     by_group = advance(exposure, n * GENES)
-    beta = advance(by_group, 4 * groups * GENES)
+    beta, room = advance(by_group, 4 * groups * GENES), (width + COLUMNS) * GENES
+    scratch = advance(beta, (3 + width) * room)
+    design, rows = advance(scratch, _SCRATCH_SLOTS * GENES), advance(job.design, 0)
+    for entry in range(groups * width):
+        design[entry] = rows[entry]
     first, order, shared = index * GENES, advance(job.order, 0), len(job.exposure) == 1
     # In stretches, so that the slots being filled stay in the cache.
     for start in range(0, n, 64):
@@ -99,9 +114,8 @@ def open_block(job: Any, index: int) -> Any:
                 # No count from next to no exposure adds nothing to the likelihood.
                 exposure[i * GENES + lane] = 1e-100 if order[i] == omitted else exposures[order[i]]
     return Block(
-        n, groups, width, advance(job.bounds, 0), advance(job.design, 0), y, exposure,
+        n, groups, width, advance(job.bounds, 0), design, y, exposure,
         by_group, advance(by_group, groups * GENES), advance(by_group, 2 * groups * GENES),
-        advance(by_group, 3 * groups * GENES), beta, advance(beta, width * GENES),
-        advance(beta, 2 * width * GENES), advance(beta, 3 * width * GENES),
-        advance(beta, (3 + width) * width * GENES),
+        advance(by_group, 3 * groups * GENES), beta, advance(beta, room),
+        advance(beta, 2 * room), advance(beta, 3 * room), scratch,
     )  # fmt: skip

@@ -9,9 +9,18 @@ import math
 from typing import Any
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import anywhere, maximum, minimum, sqrt, where
+from wilks._compiled.lanes import (
+    advance,
+    anywhere,
+    maximum,
+    minimum,
+    outer,
+    spread_rows,
+    sqrt,
+    where,
+)
 from wilks._compiled.special import exp, log, log_ratio, stirling_error
-from wilks.counts._block import every, get, put
+from wilks.counts._block import COLUMNS, GENES, every, get, put, zeros_by_column
 
 # Stands for the Poisson's zero, which the formulas reach only in the limit.
 LEAST_DISPERSION = 1e-30
@@ -69,14 +78,16 @@ def _set_rates(b: Any, p: int) -> None:
         put(b.rate, g, exp(minimum(maximum(_predict(b, p, g, b.beta), -200.0), 200.0)))
 
 
-@jit(inline=True)
-def _project(b: Any, p: int, by_group: Any, out: Any) -> None:
-    """out = X' by_group."""
-    for a in range(p):
-        value = every(0.0)
+@jit(helper=True)
+def _project(b: Any, p: int, by_group: Any, times: int, out: Any) -> None:
+    """out = X' by_group for the first p columns, times column `times` unless that is -1."""
+    for a in range(0, p, COLUMNS):
+        sums = zeros_by_column()
         for g in range(b.groups):
-            value += b.design[g * b.width + a] * get(by_group, g)
-        put(out, a, value)
+            columns = spread_rows(b.design, g * b.width + a, 1, COLUMNS)
+            factor = b.design[g * b.width + times] if times >= 0 else 1.0
+            sums += outer(columns * factor, get(by_group, g))
+        put(out, a, sums)
 
 
 @jit(helper=True)
@@ -91,7 +102,7 @@ def start(b: Any, p: int) -> None:
         count = maximum(count, 1e-9 if p == b.groups else 0.3)
         rate = where(exposure > 1e-90, count / exposure, 1.0)
         put(b.spare, g, (b.bounds[g + 1] - b.bounds[g]) * log(rate))
-    _project(b, p, b.spare, b.beta)
+    _project(b, p, b.spare, -1, b.beta)
 
 
 @jit(helper=True)
@@ -99,13 +110,9 @@ def _factorise(b: Any, p: int) -> Any:
     """Factor X' diag(weight) X as L L', and return its trace."""
     trace = every(0.0)
     for a in range(p):
-        for g in range(b.groups):
-            put(b.spare, g, b.design[g * b.width + a] * get(b.weight, g))
+        _project(b, a + 1, b.weight, a, advance(b.factor, a * b.width * GENES))
         for c in range(a + 1):
-            entry = every(0.0)
-            for g in range(b.groups):
-                entry += b.design[g * b.width + c] * get(b.spare, g)
-            whole = entry
+            whole = entry = get(b.factor, a * b.width + c)
             for m in range(c):
                 entry -= get(b.factor, a * b.width + m) * get(b.factor, c * b.width + m)
             if c < a:
@@ -171,7 +178,7 @@ def maximise(b: Any, p: int, alpha: Any, tolerance: float, relative: float) -> t
         deviance = _evaluate(b, alpha)
         better = deviance < best * (1.0 + 1e-12) + 1e-12
         noise = 1e-15 * _factorise(b, p)
-        _project(b, p, b.score, b.vector)
+        _project(b, p, b.score, -1, b.vector)
         gain = 0.5 * whiten(b, 0, p)
         for a in range(p - 1, -1, -1):
             z = get(b.vector, a)
