@@ -9,7 +9,7 @@ import wilks
 from wilks import datasets
 
 SOURCE = Path(wilks.__file__).parent
-FAMILIES = ["counts", "mixture"]
+FAMILIES = ["counts", "covariance", "mixture"]
 
 
 def test_datasets():

@@ -8,7 +8,7 @@ from wilks._warnings import ConvergenceWarning, DataWarning, WilksWarning
 from wilks.inference import compare, lrt
 
 if TYPE_CHECKING:
-    from wilks import counts, datasets, mixture
+    from wilks import counts, covariance, datasets, mixture
 
 __all__ = [
     "ConvergenceWarning",
@@ -16,6 +16,7 @@ __all__ = [
     "WilksWarning",
     "compare",
     "counts",
+    "covariance",
     "datasets",
     "lrt",
     "mixture",

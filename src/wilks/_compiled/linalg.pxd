@@ -64,6 +64,14 @@ cdef inline double whitened_trace(
     return 2.0 * trace
 
 
+cdef inline double dot(const double* a, const double* b, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double total = 0.0
+    for i in range(d):
+        total += a[i] * b[i]
+    return total
+
+
 cdef inline void copy(const double* source, Py_ssize_t count, double* out) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
@@ -95,6 +103,34 @@ cdef inline void set_diagonal(double value, Py_ssize_t d, double* out) noexcept 
         out[i * d + i] = value
 
 
+cdef inline void multiply(
+    const double* a, bint turn_a, const double* b, bint turn_b, Py_ssize_t rows, Py_ssize_t inner,
+    Py_ssize_t columns, double factor, bint add, double* out,
+) noexcept nogil:
+    """out (rows, columns) = factor a b, plus itself if `add`. Turning transposes a stored matrix."""
+    cdef Py_ssize_t i, j, m
+    cdef Py_ssize_t a_row = 1 if turn_a else inner, a_inner = rows if turn_a else 1
+    cdef Py_ssize_t b_column = inner if turn_b else 1, b_inner = 1 if turn_b else columns
+    cdef double total
+    if rows * inner * columns > 200:
+        multiply_by_blas(a, turn_a, b, turn_b, rows, inner, columns, factor, add, out)
+        return
+    for i in range(rows):
+        for j in range(columns):
+            total = 0.0
+            for m in range(inner):
+                total += a[i * a_row + m * a_inner] * b[j * b_column + m * b_inner]
+            out[i * columns + j] = factor * total + (out[i * columns + j] if add else 0.0)
+
+
+cdef void multiply_by_blas(
+    const double* a, bint turn_a, const double* b, bint turn_b, Py_ssize_t rows, Py_ssize_t inner,
+    Py_ssize_t columns, double factor, bint add, double* out,
+) noexcept nogil
+cdef bint whiten_any(
+    const double* matrix, Py_ssize_t d, double tolerance, double* whitener
+) noexcept nogil
+cdef bint solve_definite(double* matrix, Py_ssize_t d, double* vector) noexcept nogil
 cdef bint whiten_with_ridge(
     double* matrix, Py_ssize_t d, bint diagonal, double* whitener
 ) noexcept nogil

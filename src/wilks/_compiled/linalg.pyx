@@ -1,14 +1,68 @@
-"""Small dense matrices: changes of basis and symmetric eigenproblems.
+"""Small dense matrices: products, changes of basis and symmetric eigenproblems.
 
 A basis holds one vector in each row.
 """
 
 from libc.math cimport copysign, fabs
-from scipy.linalg.cython_lapack cimport dsyev
+from scipy.linalg.cython_blas cimport dgemm
+from scipy.linalg.cython_lapack cimport dposv, dpotrf, dsyev, dtrtri
 
 cdef enum:
     LARGEST_FOR_JACOBI = 12
+    LARGEST_INLINE = 16
     MOST_SWEEPS = 50
+
+
+cdef void multiply_by_blas(
+    const double* a, bint turn_a, const double* b, bint turn_b, Py_ssize_t rows, Py_ssize_t inner,
+    Py_ssize_t columns, double factor, bint add, double* out,
+) noexcept nogil:
+    # BLAS is column-major, so it computes the transpose: b' a'.
+    cdef int m = <int>columns, n = <int>rows, k = <int>inner
+    cdef int lda = n if turn_a else k, ldb = k if turn_b else m
+    cdef double keep = add
+    cdef char first = b"T" if turn_b else b"N", second = b"T" if turn_a else b"N"
+    dgemm(&first, &second, &m, &n, &k, &factor, <double*>b, &ldb, <double*>a, &lda, &keep, out, &m)
+
+
+cdef bint whiten_any(
+    const double* matrix, Py_ssize_t d, double tolerance, double* whitener
+) noexcept nogil:
+    """`whiten`, by LAPACK where the matrix is large."""
+    cdef int order = <int>d, info
+    cdef Py_ssize_t i, j
+    if d <= LARGEST_INLINE:
+        return whiten(matrix, d, False, tolerance, whitener)
+    for i in range(d):
+        for j in range(d):
+            whitener[i * d + j] = matrix[i * d + j] if j <= i else 0.0
+    dpotrf(b"U", &order, whitener, &order, &info)
+    for i in range(d):
+        if info or not whitener[i * d + i] ** 2 > tolerance * matrix[i * d + i]:
+            return False
+    dtrtri(b"U", b"N", &order, whitener, &order, &info)
+    return True
+
+
+cdef bint solve_definite(double* matrix, Py_ssize_t d, double* vector) noexcept nogil:
+    """Solve in place, spoiling the matrix. Fails unless it is positive definite."""
+    cdef int order = <int>d, one = 1, info
+    cdef Py_ssize_t i, j
+    cdef double pivot
+    if d > LARGEST_INLINE:
+        dposv(b"L", &order, &one, matrix, &order, vector, &order, &info)
+        return info == 0
+    for i in range(d):
+        if not matrix[i * d + i] > 0.0:
+            return False
+        for j in range(i + 1, d):
+            pivot = -matrix[i * d + j] / matrix[i * d + i]
+            add_scaled(matrix + i * d + j, pivot, d - j, matrix + j * d + j)
+            vector[j] += pivot * vector[i]
+    for i in range(d - 1, -1, -1):
+        vector[i] -= dot(matrix + i * d + i + 1, vector + i + 1, d - i - 1)
+        vector[i] /= matrix[i * d + i]
+    return True
 
 
 cdef bint whiten_with_ridge(
@@ -35,14 +89,6 @@ cdef void unwhiten(const double* whitener, Py_ssize_t d, double* vector) noexcep
         for j in range(i):
             vector[i] -= whitener[i * d + j] * vector[j]
         vector[i] /= whitener[i * d + i]
-
-
-cdef inline double dot(const double* a, const double* b, Py_ssize_t d) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double total = 0.0
-    for i in range(d):
-        total += a[i] * b[i]
-    return total
 
 
 cdef void congruence(

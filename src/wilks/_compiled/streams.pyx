@@ -65,6 +65,11 @@ cdef double uniform(Stream* stream) noexcept nogil:
     return next_uniform(stream)
 
 
+cdef double chi_square(Stream* stream, double df) noexcept nogil:
+    cdef bitgen_t bits = source(stream)
+    return 2.0 * random_standard_gamma(&bits, 0.5 * df)
+
+
 cdef double negative_binomial(Stream* stream, double mean, double dispersion) noexcept nogil:
     """A count with variance mean + dispersion mean^2: a Poisson whose mean is a gamma."""
     cdef bitgen_t bits = source(stream)

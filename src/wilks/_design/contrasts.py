@@ -85,13 +85,12 @@ def labelled(rows: Floats, design: Design) -> Contrast:
 
 def estimable(rows: Floats, design: Design) -> Floats:
     """Weights on every column, as weights on the kept ones."""
-    kept = rows[:, list(design.kept)]
-    if not np.allclose(kept @ design.aliases, rows, atol=1e-7 * np.abs(rows).max()):
+    if not design.can_estimate(rows).all():
         raise ValueError(
             f"The data cannot estimate this contrast: {'; '.join(design.describe_aliases())}. "
             "Drop one of the confounded terms, or compare other levels."
         )
-    return kept
+    return rows[:, list(design.kept)]
 
 
 def _all_terms(parts: Sequence[Any], design: Design) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from wilks._arrays import Floats
-from wilks._design.labels import as_factor, find_label, is_factor, plain
+from wilks._design.labels import as_factor, find_label, is_factor, plain, require_complete
 from wilks._text import listed
 
 MOST_COLUMNS = 2_000
@@ -134,11 +134,7 @@ def _prepare(column: pd.Series, name: Hashable, coded: bool) -> Any:
         values = column.to_numpy(np.float64, na_value=np.nan)
         if coded and (values == np.round(values)).all() and (np.abs(values) < 2**53).all():
             values = values.astype(np.int64)  # So that C(x) has levels 1 and 2, not 1.0 and 2.0.
-    if (missing := pd.isna(values)).any():
-        raise ValueError(
-            f"Column {name!r} has a missing value for {listed(column.index[missing])}. "
-            "Fill it in, or drop those rows."
-        )
+    require_complete(pd.isna(values), column, name)
     return values
 
 

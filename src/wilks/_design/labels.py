@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wilks._arrays import Integers
 from wilks._text import listed
 
 
@@ -50,13 +51,7 @@ def as_factor(column: pd.Series, name: Hashable) -> pd.Categorical:
     levels = [level.strip() if isinstance(level, str) else level for level in used.tolist()]
     order = [code for code, level in enumerate(levels) if level != ""]
     if is_factor(column):
-        spellings: dict[str, object] = {}
-        for code in order:
-            if (first := spellings.setdefault(plain(levels[code]), used[code])) != used[code]:
-                raise ValueError(
-                    f"Column {name!r} has the levels {first!r} and {used[code]!r}, which differ "
-                    "only in letter case or spaces. Spell each level in one way."
-                )
+        _require_one_spelling([used[code] for code in order], name)
         if not isinstance(column.dtype, pd.CategoricalDtype):
             order.sort(key=lambda code: _natural_order(levels[code]))
     elif column.dtype == object:
@@ -65,3 +60,33 @@ def as_factor(column: pd.Series, name: Hashable) -> pd.Categorical:
     recoded[order] = np.arange(len(order))
     categories = pd.Index([levels[code] for code in order], dtype=object)
     return pd.Categorical.from_codes(recoded[codes], categories, validate=False)
+
+
+def identify(column: pd.Series, name: Hashable) -> tuple[Integers, pd.Index]:
+    """Codes and labels of identifiers, such as subjects, which may be too many to sort."""
+    codes, labels = pd.factorize(column)
+    if is_factor(column):
+        _require_one_spelling(labels.tolist(), name)
+        blank = [code for code, label in enumerate(labels.tolist()) if not str(label).strip()]
+        codes = np.where(np.isin(codes, blank), -1, codes)
+    require_complete(codes < 0, column, name)
+    return codes, pd.Index(labels, name=name)
+
+
+def require_complete(missing: Any, column: pd.Series, name: Hashable) -> None:
+    """Raise if any row of the column is `missing`."""
+    if np.any(missing):
+        raise ValueError(
+            f"Column {name!r} has a missing value for {listed(column.index[missing])}. "
+            "Fill it in, or drop those rows."
+        )
+
+
+def _require_one_spelling(labels: list[Any], name: Hashable) -> None:
+    spellings: dict[str, object] = {}
+    for label in labels:
+        if (first := spellings.setdefault(plain(label), label)) != label:
+            raise ValueError(
+                f"Column {name!r} has the levels {first!r} and {label!r}, which differ only in "
+                "letter case or spaces. Spell each level in one way."
+            )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wilks._arrays import Floats
+from wilks._arrays import Booleans, Floats
 from wilks._design.formula import MOST_COLUMNS, Evaluated, evaluate
 from wilks._design.spaces import orthonormalise
 from wilks._text import listed
@@ -55,6 +55,11 @@ class Design:
         return np.where(
             np.abs(weights) * lengths[list(self.kept), None] > 1e-8 * lengths, weights, 0
         )
+
+    def can_estimate(self, rows: Floats) -> Booleans:
+        """Which rows of weights on every column the data determine."""
+        error = np.abs(rows[:, list(self.kept)] @ self.aliases - rows).max(axis=1)
+        return np.asarray(error <= 1e-7 * np.abs(rows).max(axis=1))
 
     def describe_aliases(self) -> list[str]:
         """For each redundant column, what it is confounded with."""

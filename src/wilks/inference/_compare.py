@@ -1,7 +1,8 @@
 """Ranking fits by information criteria, where no test applies."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from wilks._arguments import choice
 from wilks._text import summary
 from wilks.inference.criteria import CRITERIA
-from wilks.inference.protocol import Model, require_comparable
+from wilks.inference.protocol import Model, loglik_beside, require_comparable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,20 +18,34 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
 class Comparison:
-    """Fits to the same data, by name, and the criterion that ranks them."""
+    """Fits to the same data, by name, and the criterion that ranks them.
+
+    `failures` gives the reason for each model that a selection could not fit.
+    """
 
     fits: Mapping[Hashable, Any]
     by: str
+    failures: Mapping[Hashable, str] = field(default_factory=dict)
 
     @property
     def best(self) -> Any:
         """The fit with the lowest criterion. For batches, a Series of each member's best name."""
+        winners = np.argmin([CRITERIA[self.by](fit) for fit in self._numbers], axis=0)
         if self._labels is None:
-            return min(self.fits.values(), key=CRITERIA[self.by])
+            return list(self.fits.values())[winners]
         import pandas as pd
 
-        winners = np.argmin([CRITERIA[self.by](fit) for fit in self.fits.values()], axis=0)
         return pd.Series(self._names[winners], index=self._labels, name="best")
+
+    @property
+    def _numbers(self) -> list[SimpleNamespace]:
+        first = next(iter(self.fits.values()))
+        return [
+            SimpleNamespace(
+                loglik=loglik_beside(fit, first), n_params=fit.n_params, n_obs=fit.n_obs
+            )
+            for fit in self.fits.values()
+        ]
 
     @property
     def _labels(self) -> Any:
@@ -51,7 +66,7 @@ class Comparison:
         """
         import pandas as pd
 
-        fits = self.fits.values()
+        fits = self._numbers
         columns = {
             "loglik": np.array([fit.loglik for fit in fits]),
             "n_params": np.array([np.full(np.shape(fit.loglik), fit.n_params) for fit in fits]),
@@ -62,15 +77,21 @@ class Comparison:
         index = self._names
         if self._labels is not None:
             index = pd.MultiIndex.from_product([index, self._labels])
-        return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
+        frame = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
+        if self.failures:
+            frame = frame.reindex([*self.fits, *self.failures])
+            frame["note"] = [self.failures.get(name, "") for name in frame.index]
+        return frame
 
     def __repr__(self) -> str:
         if self._labels is not None:
             wins = self.best.value_counts().to_string(header=False)
             return summary(f"How often each model has the lowest {self.by.upper()}", [wins])
-        ranked = self.to_frame().sort_values(self.by, kind="stable")
+        ranked = replace(self, failures={}).to_frame().sort_values(self.by, kind="stable")
         return summary(
-            f"Models by {self.by.upper()}, best first", [ranked.to_string(float_format="%.3f")]
+            f"Models by {self.by.upper()}, best first",
+            [ranked.to_string(float_format="%.3f")],
+            [f"{name}: {reason}" for name, reason in self.failures.items()],
         )
 
 

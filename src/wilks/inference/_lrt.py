@@ -8,9 +8,9 @@ from wilks._arguments import Seed, choice, seed_from, whole_number
 from wilks.inference._replication import MOST_REPLICATES, SimulateAndRefit, replicate
 from wilks.inference._result import LikelihoodRatioTest
 from wilks.inference.laws import chi_bar_tail, count_hits
-from wilks.inference.protocol import Model, Relation, require_comparable
+from wilks.inference.protocol import Model, Relation, loglik_beside, require_comparable
 
-REFERENCES = ("auto", "chi2", "chi-bar", "bootstrap")
+REFERENCES = ("auto", "chi2", "chi-bar", "exact", "bootstrap")
 
 
 def lrt(
@@ -32,7 +32,7 @@ def lrt(
     null, alternative
         Fits to the same data.
     reference
-        The null law: "chi2", "chi-bar" or "bootstrap". "auto" picks the one that holds.
+        The null law: "chi2", "chi-bar", "exact" or "bootstrap". "auto" picks the one that holds.
         Asking for a law that does not apply raises `ValueError`.
     n_boot
         The number of replicates, if the law is simulated.
@@ -71,9 +71,14 @@ def lrt(
     if statistic is None:
         statistic = _twice_the_gain(null, alternative)
     replicates = seed = None
-    if reference == "bootstrap":
-        make_task = getattr(null, "replicator", None)
-        task = make_task(alternative, **options) if make_task else None
+    if reference in ("chi2", "chi-bar"):
+        pvalue = chi_bar_tail(statistic, relation.chi_bar or {relation.df: 1.0})
+    elif reference == "exact" and isinstance(relation.exact, float):
+        pvalue = relation.exact
+    else:
+        task: Any = relation.exact if reference == "exact" else None
+        if task is None and hasattr(null, "replicator"):
+            task = null.replicator(alternative, **options)
         seed = seed_from(rng)
         replicates = replicate(
             task or SimulateAndRefit(null, alternative),
@@ -84,18 +89,19 @@ def lrt(
             progress=progress,
         )
         pvalue = (1 + count_hits(statistic, replicates)) / (1 + n_boot)
-    else:
-        pvalue = chi_bar_tail(statistic, relation.chi_bar or {relation.df: 1.0})
     return LikelihoodRatioTest(
         statistic=statistic,
         pvalue=pvalue,
         reference=reference,
         df=relation.df,
-        reason=relation.reason,
+        reason=relation.reason
+        if reference == _choose_law(relation, "auto")
+        else f"{reference!r} was asked for. {relation.reason}",
         null=null,
         alternative=alternative,
         null_distribution=replicates,
         seed=seed,
+        kind=relation.kind,
         caveats=relation.notes,
     )
 
@@ -111,8 +117,10 @@ def _choose_law(relation: Relation, requested: str) -> str:
         valid.insert(0, "chi2")
     elif relation.kind == "boundary" and relation.chi_bar:
         valid.insert(0, "chi-bar")
+    if relation.exact is not None:
+        valid.insert(0, "exact")
     if requested == "auto":
-        return "bootstrap" if relation.small_sample else valid[0]
+        return "bootstrap" if relation.small_sample and relation.exact is None else valid[0]
     if requested not in valid:
         raise ValueError(
             f"reference={requested!r} does not apply here. {relation.reason} "
@@ -122,7 +130,7 @@ def _choose_law(relation: Relation, requested: str) -> str:
 
 
 def _twice_the_gain(null: Model, alternative: Model) -> float:
-    gain = alternative.loglik - null.loglik
+    gain = loglik_beside(alternative, null) - null.loglik
     if not (math.isfinite(gain) and gain > -1e-3):
         raise ValueError(
             f"The alternative's log-likelihood ({alternative.loglik:.4f}) is not above the null's "

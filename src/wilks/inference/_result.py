@@ -7,7 +7,8 @@ import numpy as np
 
 from wilks._arrays import Floats
 from wilks._text import counted, summary
-from wilks.inference.laws import binomial_interval, count_hits
+from wilks.inference.laws import binomial_interval, count_hits, gamma_tail
+from wilks.inference.protocol import loglik_beside
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
@@ -18,6 +19,8 @@ class LikelihoodRatioTest:
     ----------
     reference, reason
         The null law that gave `pvalue`, and why it applies.
+    kind
+        How the null sits in the alternative; see `Relation`.
     df
         The difference in the number of parameters.
     null_distribution
@@ -31,6 +34,7 @@ class LikelihoodRatioTest:
     reference: str
     df: int
     reason: str
+    kind: str
     null: Any
     alternative: Any
     null_distribution: Floats | None = None
@@ -40,7 +44,7 @@ class LikelihoodRatioTest:
     @property
     def plain_statistic(self) -> float:
         """Twice the gap between the two fits' log-likelihoods."""
-        return max(2.0 * float(self.alternative.loglik - self.null.loglik), 0.0)
+        return max(2.0 * float(loglik_beside(self.alternative, self.null) - self.null.loglik), 0.0)
 
     @property
     def n_boot(self) -> int:
@@ -60,6 +64,16 @@ class LikelihoodRatioTest:
         return binomial_interval(count_hits(self.statistic, self.null_distribution), self.n_boot)
 
     @property
+    def pvalue_tail(self) -> float | None:
+        """For a simulated interior test, an estimate that can go below the bootstrap's floor.
+
+        It is the tail of a gamma law with the replicates' mean and variance.
+        """
+        if self.null_distribution is None or self.kind != "interior":
+            return None
+        return gamma_tail(self.statistic, self.null_distribution)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know before trusting the p-value."""
         notes = []
@@ -67,6 +81,11 @@ class LikelihoodRatioTest:
             notes.append(
                 f"No replicate reached the statistic, so the p-value is at its floor of "
                 f"1/{self.n_boot + 1:,} and may be far smaller. Raise n_boot to lower the floor."
+                + (
+                    ""
+                    if self.pvalue_tail is None
+                    else f" pvalue_tail estimates it at {self.pvalue_tail:.2g}."
+                )
             )
         if self.n_failed:
             notes.append(
@@ -81,6 +100,8 @@ class LikelihoodRatioTest:
         if abs(self.statistic - self.plain_statistic) > 5e-5:
             statistic += f"  (plain statistic {self.plain_statistic:.4f})"
         law = f"{self.reference}, {self.df} df"
+        if self.reference in ("chi-bar", "exact"):
+            law = self.reference
         if interval := self.pvalue_interval:
             law = f"{self.reference}, {counted(self.n_boot, 'replicate')}; "
             law += f"95% interval {interval[0]:.2g} to {interval[1]:.2g}"

@@ -19,6 +19,17 @@ def chi_bar_tail(statistic: float, weights: Mapping[int, float]) -> float:
     return float(sum(weight * chdtrc(df, statistic) for df, weight in weights.items() if df))
 
 
+def gamma_tail(statistic: float, replicates: Floats) -> float | None:
+    """The tail of the gamma law that has the replicates' mean and variance, if they vary."""
+    from scipy.special import gammaincc
+
+    finite = replicates[np.isfinite(replicates)]
+    if len(finite) < 2 or not finite.var():
+        return None
+    rate = finite.mean() / finite.var(ddof=1)
+    return float(gammaincc(rate * finite.mean(), rate * statistic))
+
+
 def reaches(replicates: Floats, statistic: Floats | float) -> Booleans:
     """Which replicates are hits. Failed ones are, which errs toward the null."""
     return ~(replicates < statistic - _TIE * np.maximum(statistic, 1.0))

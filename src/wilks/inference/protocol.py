@@ -35,6 +35,8 @@ class Relation:
         One sentence on why, which the test reports.
     chi_bar
         On a boundary, the asymptotic law as {degrees of freedom: weight}, if it is known.
+    exact
+        The finite-sample law, if it is known: the p-value itself, or a task that draws from it.
     small_sample
         Whether the data are too few for the asymptotic law.
     statistic
@@ -47,6 +49,7 @@ class Relation:
     df: int
     reason: str
     chi_bar: Mapping[int, float] | None = None
+    exact: float | Replicator | None = None
     small_sample: bool = False
     statistic: float | None = None
     notes: tuple[str, ...] = ()
@@ -57,6 +60,10 @@ class Model(Protocol):
 
     It may also have `replicator(alternative, **options)`, which returns a `Replicator`, or
     None to fall back on `simulate` and `refit`.
+
+    Two more members are optional. `unusable` is a reason why the fit must not be compared, or
+    None. `loglik_constant` is a part of `loglik` that depends only on how the model was written,
+    and is left out of comparisons.
 
     A batch of models has arrays for its numbers, and `labels` for its members. In place of
     `relation`, `simulate` and `refit` it has `test_each(alternative, **options)`, which
@@ -79,7 +86,7 @@ class Model(Protocol):
     def fingerprint(self) -> Hashable:
         """The data and the likelihood's basis. Fits compare only when theirs are equal.
 
-        With a named tuple, errors say which field differs.
+        With a named tuple, errors say which field differs, and add what its `remedies` has for it.
         """
 
     def relation(self, alternative: Any, /) -> Relation:
@@ -92,6 +99,13 @@ class Model(Protocol):
         """The same model, fitted the same way to data from `simulate`."""
 
 
+def loglik_beside(fit: Model, other: Model) -> Any:
+    """The log-likelihood of `fit`, with the constant of `other` in place of its own."""
+    return fit.loglik + (
+        getattr(other, "loglik_constant", 0.0) - getattr(fit, "loglik_constant", 0.0)
+    )
+
+
 def require_comparable(fits: Mapping[Any, Model]) -> None:
     """Raise unless every fit's likelihood is of the same data."""
     for name, fit in fits.items():
@@ -100,6 +114,8 @@ def require_comparable(fits: Mapping[Any, Model]) -> None:
                 f"{name} is of type {type(fit).__name__}, not a fitted model. "
                 "Pass the result of a fit function."
             )
+        if reason := getattr(fit, "unusable", None):
+            raise ValueError(f"The likelihood of {name} cannot be compared. {reason}")
     (first_name, first), *others = fits.items()
     for name, fit in others:
         ours, theirs = first.fingerprint, fit.fingerprint
@@ -114,5 +130,7 @@ def require_comparable(fits: Mapping[Any, Model]) -> None:
         raise ValueError(
             f"The likelihoods of {first_name} and {name} are not comparable: they differ in "
             f"their {differences[0].replace('_', ' ')}{sizes if first.n_obs != fit.n_obs else ''}. "
-            "Refit both on the same rows and values, by the same method."
+            + getattr(ours, "remedies", {}).get(
+                differences[0], "Refit both on the same rows and values, by the same method."
+            )
         )

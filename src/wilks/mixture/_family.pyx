@@ -8,26 +8,15 @@ from libc.math cimport INFINITY
 
 import numpy as np
 
+from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport add_scaled, copy
 from wilks.mixture._rows cimport Rows
-
-from wilks._compiled.threads import check_interrupt
 
 cdef enum:
     FEWEST_ROWS_IN_CHUNK = 2560
     MOST_CHUNKS = 128
     # Work is counted in products of one row, component and sum: roughly 0.1 ns each.
-    WORK_BETWEEN_CHECKS = 50_000_000
     WORK_WORTH_THREADS = 4_000_000
-
-
-cdef inline int spend(double* work_done, double work) except -1 nogil:
-    work_done[0] += work
-    if work_done[0] > <double>WORK_BETWEEN_CHECKS:
-        work_done[0] = 0.0
-        with gil:
-            check_interrupt()
-    return 0
 
 
 cdef inline double work_of(Family family, Py_ssize_t n, Py_ssize_t k) noexcept nogil:

@@ -1,0 +1,185 @@
+"""The functions that users call."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wilks._arguments import choice, whole_number
+from wilks._text import listed
+from wilks._warnings import ConvergenceWarning, warn
+from wilks.covariance._fit import CovarianceFit
+from wilks.covariance._model import mentioned_columns, read_model
+from wilks.covariance._solve import MAX_ITER, solve
+from wilks.covariance._study import read_study
+from wilks.covariance.structures import CROSSED, NAMES, Structure, read_structure
+from wilks.inference import Comparison, compare
+from wilks.inference.criteria import CRITERIA
+
+_MODEL_OPTIONS = ("structure", "random", "group")
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    subject: Hashable,
+    time: Any = None,
+    structure: str | Structure | None = None,
+    random: str | Mapping[Any, str] | None = None,
+    group: Hashable | None = None,
+    method: str = "reml",
+    max_iter: int = MAX_ITER,
+) -> CovarianceFit:
+    """Fit a linear model whose errors are correlated within subjects.
+
+    Parameters
+    ----------
+    formula, data
+        The mean, such as "y ~ arm * visit", and a table with a row for each measurement. Rows
+        with a missing response are dropped and counted.
+    subject
+        The column that names the independent units.
+    time
+        The column that names the visits, or two for crossed factors. Structures that depend on
+        order need numbers, dates or an ordered categorical.
+    structure
+        "independent" (the default beside `random`), "diagonal", "cs", "csh", "ar1", "arh1",
+        "toeplitz", "toeplitzh", "antedependence", "exponential", "unstructured", "kronecker",
+        "block_diagonal", or a `Structure`.
+    random
+        Each subject's random effects, such as "~ 1 + time". For groups within subjects, a dict
+        such as {"batch": "~ 1", "cask": "~ 1"}. They add to the structure.
+    group
+        A column, constant within subjects, each of whose levels gets its own covariance.
+    method
+        "reml" or "ml". Comparing different means needs "ml".
+    """
+    restricted, max_iter = _read_method(method, max_iter)
+    study = read_study(formula, data, subject, time, mentioned_columns(random, group))
+    result = CovarianceFit(solve(read_model(study, structure, random, group), restricted, max_iter))
+    if result.unusable:
+        warn(f"The fit of {result.name} is incomplete. {result.unusable}", ConvergenceWarning)
+    return result
+
+
+def fit_wide(
+    y: Any,
+    *,
+    structure: str | Structure | None = None,
+    random: str | None = None,
+    method: str = "reml",
+    max_iter: int = MAX_ITER,
+) -> CovarianceFit:
+    """Fit a matrix of subjects by occasions, with a mean for each occasion. NaN is a missed visit.
+
+    The columns are in time order. Numeric column labels are the times, and `random` can refer to
+    them as `time`. Two levels of labels are crossed factors.
+    """
+    if np.ndim(y) != 2:
+        raise ValueError(
+            f"y must be a matrix of subjects by occasions, not of shape {np.shape(y)}."
+        )
+    wide = pd.DataFrame(y)
+    if not wide.columns.is_unique:
+        raise ValueError(
+            f"The occasion {listed(wide.columns[wide.columns.duplicated()])} appears twice."
+        )
+    n, m = wide.shape
+    long = {"y": wide.to_numpy().ravel(), "subject": np.repeat(np.arange(n), m)}
+    times = (
+        ["time"]
+        if wide.columns.nlevels == 1
+        else [f"time{i + 1}" for i in range(wide.columns.nlevels)]
+    )
+    for level, name in enumerate(times):
+        labels = wide.columns.get_level_values(level)
+        column = (
+            labels
+            if labels.dtype.kind in "iuf"
+            else pd.Categorical(labels, labels.unique(), ordered=True)
+        )
+        long[name] = column.take(np.tile(np.arange(m), n))  # type: ignore[assignment]
+    formula = "y ~ " + " * ".join(f"C({name})" for name in times)
+    options: dict[str, Any] = {"structure": structure, "random": random, "method": method}
+    return fit(formula, long, subject="subject", time=times, max_iter=max_iter, **options)
+
+
+def select(
+    formula: str,
+    data: Any,
+    *,
+    subject: Hashable,
+    time: Any = None,
+    structures: Iterable[Any] | Mapping[Any, Any] | None = None,
+    by: str = "bic",
+    random: str | Mapping[Any, str] | None = None,
+    group: Hashable | None = None,
+    method: str = "reml",
+    max_iter: int = MAX_ITER,
+) -> Comparison:
+    """Fit several covariance models of one mean, and rank them by "aic", "aicc", "bic" or "sabic".
+
+    `structures` is a list, or a dict by name; the default is every named structure that suits
+    `time`. An entry is a structure, or a dict of `fit`'s `structure`, `random` and `group`. A model
+    that cannot be fitted gets a row with the reason.
+    """
+    by = choice("by", by, CRITERIA)
+    restricted, max_iter = _read_method(method, max_iter)
+    candidates = _read_candidates(structures, time, {"random": random, "group": group})
+    mentioned = " ".join(mentioned_columns(c["random"], c["group"]) for c in candidates.values())
+    study = read_study(formula, data, subject, time, mentioned)
+    fits, failures = {}, {}
+    for name, options in candidates.items():
+        try:
+            result = CovarianceFit(solve(read_model(study, **options), restricted, max_iter))
+        except ValueError as error:
+            failures[name] = str(error)
+            continue
+        if result.unusable:
+            failures[name] = result.unusable
+        else:
+            fits[name] = result
+    if not fits:
+        raise ValueError(f"No model could be fitted. {next(iter(failures.values()))}")
+    return replace(compare(fits, by=by), failures=failures)
+
+
+def _read_method(method: str, max_iter: int) -> tuple[bool, int]:
+    return choice("method", method, ["reml", "ml"]) == "reml", whole_number(
+        "max_iter", max_iter, 1, 10**6
+    )
+
+
+def _read_candidates(
+    structures: Any, time: Any, shared: dict[str, Any]
+) -> dict[Hashable, dict[str, Any]]:
+    if structures is None:
+        crossed = isinstance(time, list | tuple) and len(time) == 2
+        unordered = ["independent", "diagonal", "cs", "csh", *CROSSED, "unstructured"]
+        structures = ["independent", "cs"] if time is None else unordered if crossed else NAMES
+    if isinstance(structures, str | Structure):
+        structures = [structures]
+    named = (
+        structures.items() if isinstance(structures, Mapping) else ((None, s) for s in structures)
+    )
+    candidates: dict[Hashable, dict[str, Any]] = {}
+    for name, entry in named:
+        own = dict(entry) if isinstance(entry, Mapping) else {"structure": entry}
+        if strays := set(own) - set(_MODEL_OPTIONS):
+            raise ValueError(
+                f"A model's options are {listed(_MODEL_OPTIONS)}, not {listed(strays)}."
+            )
+        structure = read_structure(own.get("structure") or "independent")
+        extras = [f"{key}={own[key]!r}" for key in ("random", "group") if own.get(key) is not None]
+        name = ", ".join([structure.name, *extras]) if name is None else name
+        if name in candidates:
+            raise ValueError(
+                f"{name!r} is listed twice. Pass a dict to give each model its own name."
+            )
+        candidates[name] = shared | own | {"structure": structure}
+    if not candidates:
+        raise ValueError("structures is empty. List at least one, or leave it out to try them all.")
+    return candidates

@@ -1,0 +1,59 @@
+"""Rotating the subjects of a pattern among themselves, so that few of them are left."""
+
+from libc.math cimport sqrt
+
+import numpy as np
+
+from wilks._compiled.interrupts cimport spend
+from wilks._compiled.linalg cimport add_scaled, copy, dot, scale
+
+# The columns of X have unit length over the whole data, so less than this is rounding error.
+cdef double NOISE = 1e-11
+
+
+def compress(
+    double[:, ::1] columns, Py_ssize_t m, const Py_ssize_t[::1] bounds, const Py_ssize_t[::1] counts
+):
+    """The R of a QR factorisation of each pattern's subjects, by modified Gram-Schmidt.
+
+    `columns` (which this spoils) has a subject in each column: its m rows of each column of X,
+    then of y. Pattern g has subjects bounds[g] to bounds[g + 1], worth counts[g] independent ones.
+    Returns each pattern's pseudo-subjects with X and in all, and the values of X and of y.
+    """
+    cdef Py_ssize_t width = columns.shape[0], p = width // m - 1, n_patterns = counts.shape[0]
+    cdef Py_ssize_t g, c, other, row, n, rank, with_x, stored, x_at = 0, y_at = 0
+    most = np.minimum(counts, width)
+    sizes, x, y = np.empty((n_patterns, 2), np.intp), np.empty(most.sum() * m * p + 1), np.empty(most.sum() * m)
+    cdef Py_ssize_t[:, ::1] size_view = sizes
+    cdef double[::1] x_view = x, y_view = y
+    cdef double[:, ::1] r = np.empty((most.max(), width))
+    cdef double length, work_done = 0.0
+    cdef double* pivot
+    with nogil:
+        for g in range(n_patterns):
+            n, rank, with_x = bounds[g + 1] - bounds[g], 0, 0
+            for c in range(width):
+                pivot = &columns[c, bounds[g]]
+                length = sqrt(dot(pivot, pivot, n))
+                if rank == counts[g] or length <= (NOISE if c < p * m else 0.0):
+                    continue
+                scale(pivot, 1.0 / length, n, pivot)
+                for other in range(width):
+                    r[rank, other] = length if other == c else 0.0
+                    if other > c:
+                        r[rank, other] = dot(pivot, &columns[other, bounds[g]], n)
+                        add_scaled(pivot, -r[rank, other], n, &columns[other, bounds[g]])
+                rank += 1
+                with_x += c < p * m
+                spend(&work_done, 10.0 * n * (width - c))
+            stored = min(with_x + m, counts[g])
+            size_view[g, 0], size_view[g, 1] = with_x, stored
+            for c in range(p):
+                for row in range(with_x):
+                    copy(&r[row, c * m], m, &x_view[x_at])
+                    x_at += m
+            for row in range(stored):
+                for c in range(m):
+                    y_view[y_at + c] = r[row, p * m + c] if row < rank else 0.0
+                y_at += m
+    return sizes, x[:x_at], y[:y_at]

@@ -1,0 +1,326 @@
+"""A fitted model of repeated measures."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wilks._arguments import Seed
+from wilks._arrays import Floats
+from wilks._design import contains, read_contrast
+from wilks._text import counted, summary
+from wilks.covariance import _matrices, _means, _rows
+from wilks.covariance._nesting import relate
+from wilks.covariance._pair import Pair
+from wilks.covariance._solve import MAX_ITER, Solution, solve
+from wilks.covariance._study import Study, least_squares_residuals
+from wilks.covariance._wald import Satterthwaite, WaldTest
+from wilks.inference import Relation, Replicator
+from wilks.inference.criteria import HasCriteria
+
+_MOST_PRINTED = 12
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class MeanSpace:
+    """Equal for designs that span the same space, however their columns are coded."""
+
+    study: Study
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, MeanSpace) or self.study.digest != other.study.digest:
+            return False
+        ours, theirs = self.study.design.basis, other.study.design.basis
+        return ours.shape == theirs.shape and contains(
+            ours, theirs[self.study.rows_of(other.study)]
+        )
+
+    def __hash__(self) -> int:
+        return self.study.design.rank
+
+
+class CovarianceFingerprint(NamedTuple):
+    responses_or_subjects: str
+    method: str
+    mean_model: MeanSpace | None
+
+    @property
+    def remedies(self) -> dict[str, str]:
+        return {
+            "method": "An ML fit cannot be compared with a REML fit: refit with one method.",
+            "mean_model": "REML likelihoods need the same mean: to compare means, use method='ml'.",
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CovarianceFit(HasCriteria):
+    """A linear model whose errors are correlated within subjects."""
+
+    _solution: Solution
+
+    @property
+    def _study(self) -> Study:
+        return self._solution.model.study
+
+    @property
+    def name(self) -> str:
+        return self._solution.model.name
+
+    @property
+    def method(self) -> str:
+        return "reml" if self._solution.restricted else "ml"
+
+    @property
+    def loglik(self) -> float:
+        return self.loglik_constant - 0.5 * self._solution.deviance
+
+    @property
+    def loglik_constant(self) -> float:
+        """The part of REML's `loglik` that depends on how the mean is coded: -log det(X'X) / 2."""
+        diagonal = np.diag(self._study.design.inverse_triangle)
+        return float(np.log(np.abs(diagonal)).sum()) if self._solution.restricted else 0.0
+
+    @property
+    def n_mean_params(self) -> int:
+        return self._study.design.rank
+
+    @property
+    def n_cov_params(self) -> int:
+        """The covariance parameters that the data identify."""
+        return self._solution.rank
+
+    @property
+    def n_params(self) -> int:
+        return self.n_mean_params + self.n_cov_params
+
+    @property
+    def n_obs(self) -> int:
+        """The number of subjects."""
+        return self._study.n_subjects
+
+    @property
+    def n_rows(self) -> int:
+        """The rows that have a response."""
+        return len(self._study.y)
+
+    @property
+    def n_dropped(self) -> int:
+        """The rows that have none."""
+        return len(self._study.kept) - self.n_rows
+
+    @property
+    def converged(self) -> bool:
+        return self._solution.converged
+
+    @property
+    def on_boundary(self) -> bool:
+        """Whether a variance is zero, a random-effects matrix singular, or another bound reached."""
+        return bool(self._solution.face.constrained)
+
+    @property
+    def parameters(self) -> Floats:
+        """The residual structure's own parameters, with a row for each group if there are any."""
+        model = self._solution.model
+        rows = self._solution.theta.reshape(-1, model.per_group)[:, : len(model.form.lower)].copy()
+        return rows[0] if model.group is None else rows
+
+    @property
+    def coef(self) -> pd.Series:
+        design = self._study.design
+        return pd.Series(design.inverse_triangle @ self._solution.beta, design.names, name="coef")
+
+    @property
+    def coef_cov(self) -> pd.DataFrame:
+        design = self._study.design
+        matrix = (
+            design.inverse_triangle @ self._solution.beta_covariance @ design.inverse_triangle.T
+        )
+        return pd.DataFrame(matrix, design.names, design.names)
+
+    @cached_property
+    def _inference(self) -> Satterthwaite:
+        return Satterthwaite(self._solution)
+
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each coefficient's t test and confidence interval, with Satterthwaite's df."""
+        return self._inference.table(np.eye(self.n_mean_params), self._study.design.names, level)
+
+    def wald(self, contrast: Any, level: float = 0.95) -> WaldTest:
+        """A t or F test that a contrast is zero.
+
+        It is (factor, level, baseline), the name of a coefficient or factor, an expression in
+        coefficients, a matrix of weights, or a list of several.
+        """
+        return self._inference.test(read_contrast(contrast, self._study.design), level)
+
+    def marginal_means(self, factor: Hashable, by: Any = None, level: float = 0.95) -> pd.DataFrame:
+        """The mean at each level of `factor`, within each level of `by`.
+
+        Other factors are averaged over with equal weights, and covariates are at their mean.
+        """
+        cells, rows = _means.marginal_rows(self._study.design, factor, by)
+        table = _means.tabulate(self._study.design, self._inference, cells, rows, level)
+        return table.drop(columns=["statistic", "pvalue"])
+
+    def marginal_differences(
+        self, factor: Hashable, by: Any = None, baseline: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Each marginal mean less that of the baseline, by default the first level."""
+        cells, rows = _means.difference_rows(
+            *_means.marginal_rows(self._study.design, factor, by), baseline
+        )
+        return _means.tabulate(self._study.design, self._inference, cells, rows, level)
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """Of a subject's responses, by occasion, random effects included.
+
+        Entries that the data say nothing about are NaN. With `group`, that is the outer index.
+        """
+        return _matrices.by_group(
+            self._solution.model, lambda g: _matrices.total_covariance(self._solution, g)
+        )
+
+    @property
+    def correlation(self) -> pd.DataFrame:
+        """Like `covariance`."""
+
+        def correlation(group: int) -> pd.DataFrame:
+            matrix = _matrices.total_covariance(self._solution, group)
+            scales = np.sqrt(np.diag(matrix))
+            return matrix / np.outer(scales, scales)  # type: ignore[no-any-return]
+
+        return _matrices.by_group(self._solution.model, correlation)
+
+    @property
+    def random_covariance(self) -> dict[Hashable, pd.DataFrame]:
+        """The covariance of the random effects, by grouping column."""
+        model = self._solution.model
+
+        def table(which: int) -> pd.DataFrame:
+            names = model.terms[which].design.names
+            return _matrices.by_group(
+                model,
+                lambda g: pd.DataFrame(
+                    _matrices.random_matrix(self._solution, g, which), names, names
+                ),
+            )
+
+        return {term.factor: table(which) for which, term in enumerate(model.terms)}
+
+    @cached_property
+    def _fitted(self) -> Floats:
+        return self._study.design.basis @ self._solution.beta
+
+    @cached_property
+    def _effects(self) -> list[Floats]:
+        model, theta = self._solution.model, self._solution.theta
+        return (
+            _rows.predict_effects(model, theta, self._study.y - self._fitted) if model.terms else []
+        )
+
+    @property
+    def random_effects(self) -> dict[Hashable, pd.DataFrame]:
+        """The predicted random effects, by grouping column."""
+        model = self._solution.model
+        pairs = zip(model.terms, self._effects, strict=True)
+        return {term.factor: _rows.effects_table(model, term, effects) for term, effects in pairs}
+
+    @property
+    def fitted(self) -> pd.Series:
+        """The mean of each row, in the caller's order; NaN where the response was missing."""
+        return self._study.for_every_row(self._fitted, "fitted")
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The response less `fitted`."""
+        return self._study.for_every_row(self._study.y - self._fitted, "residual")
+
+    def _conditional(self) -> Floats:
+        pairs = zip(self._solution.model.terms, self._effects, strict=True)
+        return self._study.y - self._fitted - sum((term.z * b).sum(axis=1) for term, b in pairs)
+
+    @property
+    def conditional_residuals(self) -> pd.Series:
+        """`residuals` less the predicted random effects."""
+        return self._study.for_every_row(self._conditional(), "residual")
+
+    @property
+    def normalized_residuals(self) -> pd.Series:
+        """`conditional_residuals`, whitened by the residual structure: nearly independent N(0, 1)."""
+        model, theta = self._solution.model, self._solution.theta
+        white = _rows.times_residual_root(model, theta, self._conditional()[:, None], -0.5)
+        return self._study.for_every_row(white[:, 0], "residual")
+
+    def simulate(self, rng: Seed | None = None) -> pd.Series:
+        """New responses for the caller's rows, missing where hers were."""
+        errors = _rows.draw_errors(
+            self._solution.model, self._solution.theta, np.random.default_rng(rng)
+        )
+        return self._study.for_every_row(self._fitted + errors, self._study.response)
+
+    def refit(self, data: Any) -> "CovarianceFit":
+        """The same model for other responses, given as `simulate` returns them."""
+        study, y = self._study, np.asarray(data, dtype=np.float64)
+        if y.shape != study.kept.shape or not np.array_equal(np.isfinite(y), study.kept):
+            raise ValueError(
+                f"refit needs {len(study.kept)} responses, missing in the same rows as before."
+            )
+        y = y[study.kept]
+        study = replace(study, y=y, residuals=least_squares_residuals(study.design, y))
+        model = replace(self._solution.model, study=study)
+        return CovarianceFit(solve(model, self._solution.restricted, MAX_ITER))
+
+    @property
+    def unusable(self) -> str | None:
+        """Why the fit must not be compared with another, if it must not."""
+        if self.converged:
+            return None
+        return f"It had not converged after {counted(self._solution.n_iter, 'iteration')}. Raise max_iter."
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = [self.unusable] if self.unusable else []
+        if self.n_dropped:
+            notes.append(f"Dropped for a missing response: {counted(self.n_dropped, 'row')}.")
+        if aliases := self._study.design.describe_aliases():
+            notes.append(f"Aliased columns are not counted: {'; '.join(aliases)}.")
+        if unseen := int(np.count_nonzero(np.diag(self._solution.information) == 0)):
+            notes.append(
+                f"Not counted: {counted(unseen, 'covariance parameter')} for visits, or pairs of "
+                "visits, that no subject has."
+            )
+        if self.on_boundary:
+            notes.append(
+                "The estimate is on a boundary, such as a variance of zero or a singular "
+                "random-effects matrix. That is a valid maximum."
+            )
+        return tuple(notes)
+
+    def __repr__(self) -> str:
+        blocks = [
+            f"{counted(self.n_rows, 'row')} of {counted(self.n_obs, 'subject')}; "
+            f"{self.n_mean_params} mean and {self.n_cov_params} covariance parameters",
+            f"log-likelihood {self.loglik:.3f} ({self.method.upper()}), AIC {self.aic:.2f}, BIC {self.bic:.2f}",
+        ]
+        if baselines := self._study.design.describe_baselines():
+            blocks.append(f"baselines: {', '.join(baselines)}")
+        table = pd.DataFrame({"estimate": self.coef, "se": np.sqrt(np.diag(self.coef_cov))})
+        blocks.append(table.to_string(float_format="%.5g", max_rows=2 * _MOST_PRINTED))
+        return summary(f"{self._study.formula}, with covariance {self.name}", blocks, self.notes)
+
+    @property
+    def fingerprint(self) -> CovarianceFingerprint:
+        mean = MeanSpace(self._study) if self._solution.restricted else None
+        return CovarianceFingerprint(self._study.digest, self.method, mean)
+
+    def relation(self, alternative: "CovarianceFit") -> Relation:
+        """How this fit sits inside `alternative`, for `wilks.lrt`."""
+        return relate(Pair(self._solution, alternative._solution))
+
+    def replicator(self, alternative: "CovarianceFit") -> Replicator:
+        """The compiled bootstrap, which simulates sums of squares rather than rows."""
+        return Pair(self._solution, alternative._solution).bootstrap()

@@ -1,0 +1,201 @@
+"""Structures over given occasions: their compiled entries, starts and bounds."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wilks._arrays import Floats
+from wilks.covariance import _entries
+from wilks.covariance._occasions import Axis, Occasions
+
+if TYPE_CHECKING:
+    from wilks.covariance.structures import Structure
+
+MOST_PARAMETERS = 3_000
+
+
+class Form:
+    """A structure over given occasions: what the engine needs to fit it."""
+
+    # Whether it treats all of a subject's rows alike, so that they can be rotated.
+    exchangeable = False
+    # How many starts its likelihood needs.
+    n_starts = 1
+    # The number that `_entries.Place` carries for each occasion.
+    values: Floats
+    lower: Floats
+    upper: Floats
+
+    def entries(self) -> _entries.Entries:
+        """A compiled structure, for one thread."""
+        raise NotImplementedError
+
+    def start(self, variances: Floats, rho: float) -> Floats:
+        """Parameters for roughly these variances, and this correlation between neighbours."""
+        raise NotImplementedError
+
+
+class FreeForm(Form):
+    def __init__(self, m: int, diagonal: bool) -> None:
+        self.values, self.diagonal = np.zeros(m), diagonal
+        require_modest(m if diagonal else m * (m + 1) // 2, m)
+        self.rows, self.columns = np.diag_indices(m) if diagonal else np.tril_indices(m)
+        self.lower = np.where(self.rows == self.columns, 0.0, -np.inf)
+        self.upper = np.full(len(self.rows), np.inf)
+
+    def entries(self) -> _entries.Entries:
+        kind = _entries.Diagonal if self.diagonal else _entries.Unstructured
+        return kind(len(self.values), len(self.rows), 1)
+
+    def start(self, variances: Floats, rho: float) -> Floats:
+        scales = np.sqrt(variances[self.rows] * variances[self.columns])
+        return np.asarray(scales * rho ** (self.rows - self.columns))
+
+
+class ScaledForm(Form):
+    """A correlation structure, with one variance or one for each occasion."""
+
+    def __init__(self, label: str, occasions: Occasions) -> None:
+        self.by_occasion = label in ("csh", "arh1", "toeplitzh", "antedependence")
+        self.kind = {"csh": "cs", "arh1": "ar1", "toeplitzh": "toeplitz"}.get(label, label)
+        self.exchangeable = label in ("independent", "cs")
+        self.n_starts = 1 if self.exchangeable else 6 if self.by_occasion else 3
+        m = occasions.longest if self.exchangeable else occasions.count(label)
+        self.values, self.typical_gap, least = np.ones(m), 1.0, -1.0
+        if self.kind == "cs":
+            least = -1 / max(m - 1, 1)
+        elif self.kind == "exponential":
+            unit, typical = occasions.gaps(label)
+            times = occasions.single(label).times
+            self.values, self.typical_gap, least = (times - times[0]) / unit, typical / unit, 0.0
+        elif not self.exchangeable:
+            occasions.single(label).require_order(label)
+        n_scales = m if self.by_occasion else 1
+        self.size = {"independent": 0, "toeplitz": m - 1, "antedependence": m - 1}.get(self.kind, 1)
+        require_modest(n_scales + self.size, m)
+        self.lower = np.append(np.zeros(n_scales), np.full(self.size, least))
+        self.upper = np.append(np.full(n_scales, np.inf), np.ones(self.size))
+
+    def entries(self) -> _entries.Entries:
+        make: Any = {
+            "independent": _entries.Entries,
+            "cs": partial(_entries.Compound, size=1, most_slopes=1),
+            "ar1": _entries.Autoregressive,
+            "exponential": partial(_entries.Exponential, size=1, most_slopes=1),
+            "toeplitz": partial(_entries.Banded, size=self.size, most_slopes=1),
+            "antedependence": _entries.Antedependent,
+        }[self.kind]
+        return _entries.Scaled(make(len(self.values)), self.by_occasion)
+
+    def start(self, variances: Floats, rho: float) -> Floats:
+        if self.kind == "cs" and rho < 0:
+            rho *= -self.lower[-1]
+        elif self.kind == "exponential":
+            rho = (rho if rho > 0 else 0.02) ** (1 / self.typical_gap)
+        lags = np.arange(1, self.size + 1) if self.kind == "toeplitz" else np.ones(self.size)
+        return np.append(np.sqrt(variances) if self.by_occasion else variances.mean(), rho**lags)
+
+
+class SumForm(Form):
+    def __init__(self, matrices: Floats) -> None:
+        self.matrices, self.values = np.ascontiguousarray(matrices.T), np.zeros(matrices.shape[1])
+        self.lower, self.upper = np.zeros(len(matrices)), np.full(len(matrices), np.inf)
+
+    def entries(self) -> _entries.Entries:
+        return _entries.Sum(self.matrices)
+
+    def start(self, variances: Floats, rho: float) -> Floats:
+        return np.asarray(variances.sum() / (np.trace(self.matrices) * len(self.lower)))
+
+
+class CrossedForm(Form):
+    def __init__(self, outer: Form | None, levels: int, inner: Form) -> None:
+        self.outer, self.levels, self.inner = outer, levels, inner
+        parts = [inner] * levels if outer is None else [outer, inner]
+        self.values = np.zeros(levels * len(inner.values))
+        self.lower = np.concatenate([part.lower for part in parts])
+        self.upper = np.concatenate([part.upper for part in parts])
+        self.n_starts = max(1 if outer is None else 2, *(part.n_starts for part in parts))
+        require_modest(len(self.lower), len(self.values))
+
+    def entries(self) -> _entries.Entries:
+        outer = None if self.outer is None else self.outer.entries()
+        values = np.zeros(self.levels) if self.outer is None else self.outer.values
+        return _entries.Crossed(outer, values, self.inner.entries(), self.inner.values)
+
+    def start(self, variances: Floats, rho: float) -> Floats:
+        grid = variances.reshape(self.levels, -1)
+        if self.outer is None:
+            return np.concatenate([self.inner.start(block, rho) for block in grid])
+        inner = self.inner.start(grid.mean(axis=0) / grid.mean(), rho)
+        return np.append(self.outer.start(grid.mean(axis=1), rho), inner)
+
+
+class CustomForm(Form):
+    """A user's structure, differentiated numerically."""
+
+    def __init__(self, structure: "Structure", axis: Axis, variance: float) -> None:
+        self.structure, self.values = structure, axis.times
+        theta = self.start(np.array([variance]), 0.0)
+        bounds = structure.bounds(self.values) or [(None, None)] * len(theta)
+        if len(bounds) != len(theta):
+            raise ValueError(
+                f"{structure.name} has {len(theta)} parameters but {len(bounds)} bounds."
+            )
+        self.lower = np.array([-np.inf if low is None else low for low, _ in bounds], dtype=float)
+        self.upper = np.array([np.inf if high is None else high for _, high in bounds], dtype=float)
+        require_modest(len(theta), len(self.values))
+        matrix = self._matrix(theta)
+        inside = ((self.lower <= theta) & (theta <= self.upper)).all()
+        if matrix.shape != (len(self.values),) * 2 or not (
+            inside and np.allclose(matrix, matrix.T)
+        ):
+            raise ValueError(
+                f"At its start, which must be within its bounds, {structure.name} must give a "
+                f"symmetric matrix over the {len(self.values)} occasions. It gave {matrix.shape}."
+            )
+        # A parameter that starts at zero is a covariance, if a unit change scales with one.
+        self.units = np.where(theta != 0, np.abs(theta), 1.0)
+        for _ in range(4):
+            change = (
+                np.abs(self._slopes(theta, 1e-4) * self.units).max(axis=(0, 1))
+                / np.abs(matrix).max()
+            )
+            self.units *= np.where(theta != 0, 1.0, np.clip(1 / (change + 1e-300), 1e-12, 1e12))
+            self.units = np.minimum(self.units, self.upper - self.lower)
+
+    def _matrix(self, theta: Floats) -> Floats:
+        return np.asarray(self.structure.matrix(theta.copy(), self.values.copy()), dtype=np.float64)
+
+    def _slopes(self, theta: Floats, relative: float) -> Floats:
+        slopes = []
+        for index, step in enumerate(relative * np.diag(self.units)):
+            high, low = np.minimum(theta + step, self.upper), np.maximum(theta - step, self.lower)
+            slopes.append((self._matrix(high) - self._matrix(low)) / (high - low)[index])
+        return np.stack(slopes, axis=2)
+
+    def _tabulate(self, theta: Floats, slopes: bool) -> Floats:
+        with np.errstate(all="ignore"):
+            parts = [
+                self._matrix(theta)[..., None],
+                *([self._slopes(theta, 1e-5)] if slopes else []),
+            ]
+        return np.ascontiguousarray(np.concatenate(parts, axis=2))
+
+    def entries(self) -> _entries.Entries:
+        return _entries.Tabulated(len(self.values), len(self.lower), self._tabulate)
+
+    def start(self, variances: Floats, rho: float) -> Floats:
+        start = self.structure.start(self.values.copy(), float(variances.mean()))
+        return np.array(start, dtype=np.float64, ndmin=1)
+
+
+def require_modest(parameters: int, m: int) -> None:
+    """Refuse a model beyond the limit."""
+    if parameters > MOST_PARAMETERS:
+        raise ValueError(
+            f"With {m:,} occasions this structure has {parameters:,} parameters, over the limit of "
+            f"{MOST_PARAMETERS:,}. If subjects have their own times, use 'exponential' or random "
+            "effects; otherwise choose a smaller structure."
+        )

@@ -1,0 +1,192 @@
+"""The data reduced to what the likelihood needs, for one model or for the two of a test.
+
+Two orthogonal rotations do it. Where the residuals are exchangeable, a subject's rows are turned
+so that a few carry its random effects and the rest are independent, which makes large clusters
+cheap. Then the subjects of a pattern are turned among themselves; see `_compress`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from wilks._arrays import Floats, Integers
+from wilks.covariance._compress import compress
+from wilks.covariance._likelihood import Likelihood
+from wilks.covariance._model import Model
+from wilks.covariance._optimiser import Optimiser
+from wilks.covariance._patterns import Bucket, View, buckets
+
+MOST_ROWS_PER_SUBJECT = 5_000
+_MOST_STORED = 400_000_000
+# The columns of `Layout.patterns`, as in `_likelihood.Pattern`.
+M, N, WITH_X, STORED, ROW, X, Y, SQUARE = range(8)
+
+
+class Part(NamedTuple):
+    """One model's view of the patterns, end to end."""
+
+    groups: Integers
+    occasions: Integers
+    values: Floats
+    kernels: Floats  # (m, m, random parameters) for each pattern
+    n_random: int = 0
+    n_groups: int = 1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layout:
+    patterns: Integers
+    width: int
+    x: Floats
+    y: Floats
+    models: Sequence[Model]
+    parts: Sequence[Part]
+
+    def likelihood(self, which: int, p: int, restricted: bool) -> Likelihood:
+        return Likelihood(self, self.parts[which], self.models[which].form.entries(), p, restricted)
+
+    def optimiser(
+        self, which: int, p: int, restricted: bool, max_iter: int, tolerance: float
+    ) -> Optimiser:
+        model = self.models[which]
+        cones = np.array([block for block in model.blocks if block[1] > 1], np.intp).reshape(-1, 2)
+        return Optimiser(
+            self.likelihood(which, p, restricted), *model.bounds, cones, max_iter, tolerance
+        )
+
+    def for_moments(self) -> "Layout":
+        """The same patterns with no mean, and room for `_replicates.set_moments`."""
+        patterns = self.patterns.copy()
+        patterns[:, [WITH_X, X]] = 0
+        patterns[:, STORED], patterns[:, Y] = patterns[:, M], patterns[:, SQUARE]
+        return replace(self, patterns=patterns, width=0, y=np.zeros((patterns[:, M] ** 2).sum()))
+
+
+class _Piece(NamedTuple):
+    """Patterns of equal length."""
+
+    counts: Integers
+    m: int
+    sizes: Integers
+    x: Floats
+    y: Floats
+    parts: list[Part]
+
+
+def lay_out(views: Sequence[View], subjects: Integers, basis: Floats, y: Floats) -> Layout:
+    """Reduce the response and an orthonormal basis of its mean."""
+    columns = np.vstack([basis.T, y])
+    rotatable = all(view.model.form.exchangeable for view in views)
+    pieces: list[_Piece] = []
+    for bucket in buckets(subjects, views):
+        loadings = [
+            [view.loadings(term, bucket.examples) for term in view.model.terms] for view in views
+        ]
+        pieces += _reduce(bucket, views, loadings, columns, rotatable)
+    m = np.concatenate([np.full(len(piece.counts), piece.m) for piece in pieces])
+    with_x, stored = np.concatenate([piece.sizes for piece in pieces]).T
+    lengths = np.array([m, with_x * m * basis.shape[1], stored * m, m * m])
+    n = np.concatenate([piece.counts for piece in pieces])
+    parts = [
+        Part(
+            *(
+                np.concatenate([*(piece.parts[i][f].ravel() for piece in pieces), [0]])
+                for f in range(4)
+            ),
+            view.model.per_group - len(view.model.form.lower),
+            len(view.model.group_labels),
+        )
+        for i, view in enumerate(views)
+    ]
+    return Layout(
+        np.column_stack([m, n, with_x, stored, *(lengths.cumsum(axis=1) - lengths)]),
+        basis.shape[1],
+        np.concatenate([*(piece.x for piece in pieces), [0.0]]),
+        np.concatenate([piece.y for piece in pieces]),
+        [view.model for view in views],
+        parts,
+    )
+
+
+def _reduce(
+    bucket: Bucket,
+    views: Sequence[View],
+    loadings: list[list[Floats]],
+    columns: Floats,
+    rotatable: bool,
+) -> list[_Piece]:
+    examples, counts = bucket.examples, np.diff(bucket.bounds)
+    n_patterns, m = examples.shape
+    groups = [view.groups(examples) for view in views]
+    data, ones, pieces = columns[:, bucket.rows], np.ones((n_patterns, m, 1)), []
+    # Every model's Z, after a column of ones for compound symmetry.
+    spanned = [ones, *(z.reshape(n_patterns, m, -1) for model in loadings for z in model)]
+    spanned = _without_repeats(np.concatenate(spanned, axis=2))
+    if rotatable and spanned.shape[2] < m:
+        turn = np.linalg.qr(spanned)[0]
+        each = turn[bucket.pattern_of] if n_patterns > 1 else turn
+        leading = data.transpose(1, 0, 2) @ each
+        rest = data - (leading @ each.mT).transpose(1, 0, 2)
+        pieces.append(_independent_rows(rest, bucket, views, groups, m - turn.shape[2]))
+        data, m, ones = leading.transpose(1, 0, 2), turn.shape[2], turn.mT @ ones
+        loadings = [[np.einsum("pik,pigc->pkgc", turn, z) for z in model] for model in loadings]
+    most_slopes = max(
+        view.model.form.entries().most_slopes + view.model.per_group - len(view.model.form.lower)
+        for view in views
+    )
+    n_random = sum(term.size for view in views for term in view.model.terms)
+    if (
+        m > MOST_ROWS_PER_SUBJECT
+        or m * m * max(n_patterns * (1 + n_random), most_slopes) > _MOST_STORED
+    ):
+        raise ValueError(
+            f"{n_patterns:,} different patterns of {m:,} correlated rows are beyond the limits of "
+            f"{MOST_ROWS_PER_SUBJECT:,} rows for a subject and {_MOST_STORED:,} covariances in all. "
+            "Check the subject column, or use random effects with independent residuals."
+        )
+    parts = []
+    for view, own, zs in zip(views, groups, loadings, strict=True):
+        occasions = view.occasions(examples[:, :m])
+        form = view.model.form
+        values = ones if form.exchangeable else form.values[occasions]
+        kernels = np.concatenate([np.empty((n_patterns, m, m, 0)), *map(_kernels, zs)], axis=3)
+        parts.append(Part(own, occasions, values, kernels))
+    by_subject = np.array(data.transpose(0, 2, 1), order="C").reshape(-1, len(bucket.rows))
+    return [*pieces, _Piece(counts, m, *compress(by_subject, m, bucket.bounds, counts), parts)]
+
+
+def _without_repeats(spanned: Floats) -> Floats:
+    """Drop columns that are constant, like the first, as every random intercept is."""
+    varies = np.ptp(spanned, axis=1).max(axis=0) > 1e-12
+    return spanned[:, :, np.append(True, varies[1:])]
+
+
+def _kernels(z: Floats) -> Floats:
+    """The derivatives of Z G Z' in the lower triangle of G, as (patterns, m, m, parameters)."""
+    kernels = []
+    for a, b in zip(*np.tril_indices(z.shape[3]), strict=True):
+        product = z[..., a] @ z[..., b].mT
+        kernels.append(product if a == b else product + product.mT)
+    return np.stack(kernels, axis=3)
+
+
+def _independent_rows(
+    rest: Floats, bucket: Bucket, views: Sequence[View], groups: list[Integers], free: int
+) -> _Piece:
+    """What the rotation leaves, `free` dimensions for each subject, as subjects of one row."""
+    changes = np.flatnonzero(np.diff(groups, axis=1, prepend=-1).any(axis=0))
+    bounds = np.append(bucket.bounds[changes], len(bucket.rows))
+    counts, zeros = np.diff(bounds) * free, np.zeros(len(changes))
+    parts = [
+        Part(
+            own[changes],
+            zeros.astype(np.intp),
+            zeros,
+            np.zeros(len(changes) * sum(t.size for t in view.model.terms)),
+        )
+        for view, own in zip(views, groups, strict=True)
+    ]
+    flat = np.ascontiguousarray(rest).reshape(len(rest), -1)
+    return _Piece(counts, 1, *compress(flat, 1, bounds * rest.shape[2], counts), parts)

@@ -1,0 +1,76 @@
+"""A fit's covariance matrices, labelled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wilks._arrays import Floats
+from wilks.covariance._layout import MOST_ROWS_PER_SUBJECT
+from wilks.covariance._model import Model
+from wilks.covariance._solve import Solution
+
+
+def by_group(model: Model, table: Callable[[int], pd.DataFrame]) -> pd.DataFrame:
+    """One group's table, or all of them under an outer index."""
+    if model.group is None:
+        return table(0)
+    return pd.concat(
+        {label: table(g) for g, label in enumerate(model.group_labels)}, names=[model.group]
+    )
+
+
+def random_matrix(solution: Solution, group: int, which: int) -> Floats:
+    """The covariance of a term's coefficients, in the units of its formula."""
+    model = solution.model
+    matrix = model.random_matrices(solution.theta)[group * len(model.terms) + which]
+    return np.asarray(model.terms[which].to_natural @ matrix @ model.terms[which].to_natural.T)
+
+
+def total_covariance(solution: Solution, group: int) -> pd.DataFrame:
+    """Between the occasions; or where those do not determine it, the longest subject's rows."""
+    model = solution.model
+    occasions, labels, rows = _places(model)
+    if len(labels) > MOST_ROWS_PER_SUBJECT:
+        raise ValueError(
+            f"The covariance matrix would have {len(labels):,} rows, over the limit of "
+            f"{MOST_ROWS_PER_SUBJECT:,}. See random_covariance and parameters instead."
+        )
+    own = slice(group * model.per_group, (group + 1) * model.per_group)
+    theta, entries = solution.theta[own], model.form.entries()
+    if model.form.exchangeable:
+        occasions, values = np.arange(len(occasions)), np.ones(len(occasions))
+    else:
+        values = model.form.values[occasions]
+    matrix = entries.matrix(theta, occasions, values)
+    # An entry that moves with a parameter which the data never reach is unknown.
+    unseen = np.diag(solution.information)[own] == 0
+    matrix[
+        entries.matrix(np.where(unseen, 0.7 * theta + 0.1, theta), occasions, values) != matrix
+    ] = np.nan
+    for which, term in enumerate(model.terms):
+        z = term.design.matrix
+        z = np.where((rows >= 0)[:, None] | (np.ptp(z, axis=0) == 0), z[rows], np.nan)
+        shared = 1.0 if term.codes is None else term.codes[rows] == term.codes[rows, None]
+        matrix += shared * (z @ random_matrix(solution, group, which) @ z.T)
+    return pd.DataFrame(matrix, labels, labels)
+
+
+def _places(model: Model) -> tuple[Any, pd.Index, Any]:
+    """The occasions to show, their labels, and a row at each, or -1."""
+    study, axes = model.study, model.study.occasions.axes
+    longest = np.flatnonzero(study.subjects == np.bincount(study.subjects).argmax())
+    if not axes:
+        return longest, pd.RangeIndex(len(longest)), longest
+    codes, labels = study.occasions.codes, study.occasions.labels
+    rows = np.full(len(labels), -1)
+    rows[codes] = np.arange(len(codes))
+    determined = all(
+        term.codes is None and np.array_equal(term.design.matrix[rows[codes]], term.design.matrix)
+        for term in model.terms
+    )
+    if determined and len(labels) <= max(10 * len(longest), 200):
+        return np.arange(len(labels)), labels, rows
+    longest = longest[np.argsort(codes[longest], kind="stable")]
+    return codes[longest], labels[codes[longest]], longest

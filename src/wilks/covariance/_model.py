@@ -1,0 +1,216 @@
+"""A covariance model for a study: a structure, random effects, and perhaps one for each group."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wilks._arrays import Floats, Integers
+from wilks._design import Design, contains, read_design
+from wilks._design.labels import as_factor, identify, require_complete
+from wilks._text import listed
+from wilks.covariance._forms import Form, require_modest
+from wilks.covariance._study import Study
+from wilks.covariance.structures import read_structure
+
+_MOST_RANDOM_COLUMNS = 12
+# Each start's correlation between neighbouring occasions.
+_CORRELATIONS = 0.35, 0.85, -0.4
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RandomTerm:
+    """Random coefficients for each subject, or for each group within a subject.
+
+    They are fitted as coefficients of `z`, whose columns are uncorrelated with unit mean square.
+    """
+
+    factor: Hashable
+    design: Design
+    z: Floats
+    codes: Integers | None  # the groups within a subject, if any
+
+    @property
+    def size(self) -> int:
+        return self.design.rank * (self.design.rank + 1) // 2
+
+    @property
+    def to_natural(self) -> Floats:
+        """Takes coefficients of `z` to those of the formula's columns."""
+        return np.asarray(self.design.inverse_triangle * np.sqrt(len(self.z)))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    """Each group's parameters are the structure's, then each random term's lower triangle."""
+
+    name: str
+    study: Study
+    form: Form
+    terms: tuple[RandomTerm, ...]
+    group: Hashable | None
+    groups: Integers  # of each row
+    group_labels: tuple[Any, ...]
+
+    @property
+    def per_group(self) -> int:
+        return len(self.form.lower) + sum(term.size for term in self.terms)
+
+    @cached_property
+    def blocks(self) -> list[tuple[int, int]]:
+        """The first parameter and the order of every random-effects matrix."""
+        firsts = len(self.form.lower) + np.cumsum([0, *(term.size for term in self.terms)])
+        return [
+            (group * self.per_group + int(first), term.design.rank)
+            for group in range(len(self.group_labels))
+            for first, term in zip(firsts, self.terms, strict=False)
+        ]
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Matrices above 1 by 1 are bounded as cones instead."""
+        random = [0.0 if t.size == 1 else -np.inf for t in self.terms for _ in range(t.size)]
+        lower = np.append(self.form.lower, random)
+        upper = np.append(self.form.upper, np.full(len(random), np.inf))
+        return np.tile(lower, len(self.group_labels)), np.tile(upper, len(self.group_labels))
+
+    def start(self, rho: float, variances: Floats | None = None) -> Floats:
+        """Parameters that split the residual variance between the structure and the terms."""
+        if variances is None:
+            variances = np.full(len(self.form.values), self.study.variance)
+        share = 0.4 if self.terms else 0.0
+        parts = [self.form.start((1 - share) * variances, rho)]
+        for term in self.terms:
+            k = term.design.rank
+            parts.append(
+                np.eye(k)[np.tril_indices(k)] * share * variances.mean() / (k * len(self.terms))
+            )
+        return np.tile(np.concatenate(parts), len(self.group_labels))
+
+    @cached_property
+    def starts(self) -> Floats:
+        """They depend on the data through one variance alone, so replicates can use them too."""
+        # Random effects and serial correlation can each stand in for the other.
+        count = (
+            self.form.n_starts
+            if self.form.exchangeable or not self.terms
+            else max(self.form.n_starts, 2)
+        )
+        generator, m = np.random.default_rng(0), len(self.form.values)
+        starts = [self.start(rho) for rho in _CORRELATIONS[:count]]
+        for rho in _CORRELATIONS[: max(count - len(starts), 0)]:
+            starts.append(self.start(rho, self.study.variance * generator.lognormal(0, 1.5, m)))
+        return np.array(starts)
+
+    def random_matrices(self, theta: Floats) -> list[Floats]:
+        """Each block's matrix, in the basis `z`."""
+        matrices = []
+        for first, k in self.blocks:
+            rows, columns = np.tril_indices(k)
+            matrix = np.empty((k, k))
+            matrix[rows, columns] = matrix[columns, rows] = theta[first : first + len(rows)]
+            matrices.append(matrix)
+        return matrices
+
+
+def mentioned_columns(random: Any, group: Hashable | None) -> str:
+    """Text that names the columns which these options use."""
+    terms = random if isinstance(random, Mapping) else {None: random}
+    names = [f"`{name}`" for name in (*terms, group) if name is not None]
+    return " ".join([*names, *(text for text in terms.values() if isinstance(text, str))])
+
+
+def read_model(study: Study, structure: Any, random: Any, group: Hashable | None) -> Model:
+    """Check the options against the study."""
+    if structure is None and random is None:
+        raise ValueError(
+            "Name a covariance structure, such as structure='unstructured' or 'ar1', or give "
+            "random effects, such as random='~ 1'."
+        )
+    structure = read_structure("independent" if structure is None else structure)
+    form = structure._over(study.occasions, study.variance)
+    if structure.name != "independent" and study.occasions.axes:
+        _require_one_row_each(study, structure.name)
+    formulas = (
+        {} if random is None else random if isinstance(random, Mapping) else {study.subject: random}
+    )
+    terms = tuple(_read_term(study, factor, formula) for factor, formula in formulas.items())
+    groups, labels = np.zeros(len(study.y), np.intp), (None,)
+    if group is not None:
+        groups, labels = _read_groups(study, group)
+    pieces = [f"({term.design.label.lstrip('~ ')} | {term.factor})" for term in terms]
+    pieces += [structure.name] if structure.name != "independent" or not terms else []
+    name = " + ".join(pieces) + ("" if group is None else f" by {group}")
+    model = Model(
+        name=name,
+        study=study,
+        form=form,
+        terms=terms,
+        group=group,
+        groups=groups,
+        group_labels=labels,
+    )
+    require_modest(model.per_group * len(labels), len(form.values))
+    return model
+
+
+def _require_one_row_each(study: Study, structure: str) -> None:
+    codes = study.occasions.codes
+    repeated = pd.Index(study.subjects * (codes.max() + 1) + codes).duplicated()
+    if repeated.any():
+        row = int(repeated.argmax())
+        subject = study.subject_labels.tolist()[study.subjects[row]]
+        raise ValueError(
+            f"Subject {subject!r} has more than one row at visit "
+            f"{study.occasions.labels.tolist()[codes[row]]!r}, and {structure!r} allows one. Remove "
+            "or average the repeats, or check that subjects in different groups have different names."
+        )
+
+
+def _read_term(study: Study, factor: Hashable, formula: Any) -> RandomTerm:
+    if not isinstance(formula, str):
+        raise TypeError(
+            f"random must be a formula such as '~ 1 + time', or a dict of groups to formulas, not "
+            f"{formula!r}."
+        )
+    design, column = read_design(formula, study.data), study.column(factor)
+    if aliases := design.describe_aliases():
+        raise ValueError(
+            f"The random effects are not identified: {'; '.join(aliases)}. Drop a term."
+        )
+    if not 0 < design.rank <= _MOST_RANDOM_COLUMNS:
+        raise ValueError(
+            f"random={formula!r} has {design.rank} columns, and must have 1 to "
+            f"{_MOST_RANDOM_COLUMNS}. For a variance and covariance of every visit, use a structure."
+        )
+    codes = None if column.name == study.subject else identify(column, factor)[0]
+    units = (
+        study.subjects
+        if codes is None
+        else pd.factorize(study.subjects * (codes.max() + 1) + codes)[0]
+    )
+    if units.max() < study.design.rank:
+        indicators = np.eye(units.max() + 1)[units] * design.basis[:, :1]
+        if contains(study.design.basis, indicators / np.abs(indicators).max()):
+            raise ValueError(
+                f"The model is not identified: the mean already has a coefficient for every "
+                f"{column.name!r}, which leaves nothing to its random effect. Drop one of the two."
+            )
+    return RandomTerm(column.name, design, design.basis * np.sqrt(len(study.y)), codes)
+
+
+def _read_groups(study: Study, group: Hashable) -> tuple[Integers, Any]:
+    column = study.column(group)
+    factor = as_factor(column, group)
+    require_complete(factor.isna(), column, group)
+    codes, of_subject = factor.codes.astype(np.intp), np.zeros(study.n_subjects, np.intp)
+    of_subject[study.subjects] = codes
+    if (mixed := np.unique(study.subjects[of_subject[study.subjects] != codes])).size:
+        raise ValueError(
+            f"group={group!r} changes within subject {listed(study.subject_labels[mixed])}. Each "
+            "subject must stay in one group."
+        )
+    return codes, tuple(factor.categories)

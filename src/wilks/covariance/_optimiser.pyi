@@ -1,0 +1,15 @@
+from wilks._arrays import Floats, Integers
+from wilks.covariance._likelihood import Likelihood
+
+class Optimiser:
+    likelihood: Likelihood
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        lower: Floats,
+        upper: Floats,
+        cones: Integers,
+        max_iter: int,
+        tolerance: float,
+    ) -> None: ...
+    def minimise(self, starts: Floats) -> tuple[Floats, float, int, bool, bool]: ...

@@ -1,0 +1,108 @@
+"""Two fitted models on one layout: mapping the null into the alternative, and the bootstrap."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wilks._arrays import Floats
+from wilks._design import contains
+from wilks._design.spaces import orthonormalise
+from wilks.covariance._layout import Layout, lay_out
+from wilks.covariance._likelihood import Likelihood
+from wilks.covariance._optimiser import Optimiser
+from wilks.covariance._patterns import View
+from wilks.covariance._replicates import replicate, set_moments
+from wilks.covariance._solve import MAX_ITER, TOLERANCE, Solution, own_view
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Bootstrap:
+    """A replicator. The first of `null_starts` is the truth, and the last of `starts` its image."""
+
+    layout: Layout
+    widths: tuple[int, int]
+    restricted: bool
+    null_starts: Floats
+    starts: Floats
+
+    def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
+        null, alternative = (
+            self.layout.optimiser(which, p, self.restricted, MAX_ITER, TOLERANCE)
+            for which, p in enumerate(self.widths)
+        )
+        statistics = np.empty(stop - start)
+        replicate(null, self.null_starts, alternative, self.starts, seed, start, statistics)
+        return statistics
+
+
+class Pair:
+    """A null and an alternative that were fitted to the same responses."""
+
+    def __init__(self, null: Solution, alternative: Solution) -> None:
+        self.null, self.alternative = null, alternative
+        self._study = null.model.study
+        self._rows = self._study.rows_of(alternative.model.study)
+        self._larger = alternative.model.study.design.basis[self._rows]
+        self.widths = self._study.design.rank, self._larger.shape[1]
+
+    @property
+    def means_are_nested(self) -> bool:
+        return contains(self._larger, self._study.design.basis)
+
+    @cached_property
+    def layout(self) -> Layout:
+        study, basis = self._study, self._study.design.basis
+        if self.widths[1] > self.widths[0]:
+            extra = self._larger - basis @ (basis.T @ self._larger)
+            directions = np.linalg.eigh(extra.T @ extra)[1][:, self.widths[0] :]
+            basis = np.hstack([basis, orthonormalise(extra @ directions)[0]])
+        views = [own_view(self.null.model), View(self.alternative.model, self._rows)]
+        return lay_out(views, study.subjects, basis, study.residuals)
+
+    @cached_property
+    def _moments(self) -> tuple[Likelihood, Optimiser]:
+        layout = self.layout.for_moments()
+        return layout.likelihood(0, 0, False), layout.optimiser(1, 0, False, MAX_ITER, 1e-11)
+
+    def embed(self, theta: Floats) -> tuple[Floats, Floats, bool]:
+        """The alternative's closest parameters to the null's `theta`, by Kullback-Leibler divergence.
+
+        Also returns the information there, and whether the two covariances are the same over
+        every pair of rows that was observed.
+        """
+        source, optimiser = self._moments
+        least = set_moments(source, theta, optimiser.likelihood)
+        best, best_gap, slack = None, np.inf, 1e-6 + 1e-11 * len(self._study.y)
+        for start in self.alternative.model.starts:
+            image, deviance, *_ = optimiser.minimise(start[None])
+            if best is None or deviance - least < best_gap:
+                best, best_gap = image, deviance - least
+            if best_gap < slack:
+                break
+        assert best is not None
+        return best, optimiser.likelihood.evaluate(best, information=True)[-1], best_gap < slack
+
+    @cached_property
+    def image(self) -> tuple[Floats, Floats, bool]:
+        """`embed` of the null's estimate."""
+        return self.embed(self.null.theta)
+
+    def statistic(self) -> float:
+        """Twice the gain, after the alternative has also started from the null's estimate."""
+        optimiser = self.layout.optimiser(
+            1, self.widths[1], self.null.restricted, MAX_ITER, TOLERANCE
+        )
+        _, deviance, _, converged, _ = optimiser.minimise(self.image[0][None])
+        if not converged or deviance > self.alternative.deviance - 1e-6:
+            deviance = self.alternative.deviance
+        gain = self.null.deviance - deviance
+        return gain if gain > 10 * TOLERANCE else 0.0
+
+    def bootstrap(self) -> Bootstrap:
+        """Where one start suffices, that is the null's estimate, which is the closest."""
+        starts = self.alternative.model.starts
+        starts = np.vstack([starts[: len(starts) * (len(starts) > 1)], self.image[0]])
+        return Bootstrap(
+            self.layout, self.widths, self.null.restricted, self.null.theta[None], starts
+        )

@@ -1,0 +1,14 @@
+from wilks._arrays import Floats
+from wilks.covariance._likelihood import Likelihood
+from wilks.covariance._optimiser import Optimiser
+
+def replicate(
+    null: Optimiser,
+    null_starts: Floats,
+    alternative: Optimiser,
+    starts: Floats,
+    seed: int,
+    first: int,
+    out: Floats,
+) -> None: ...
+def set_moments(source: Likelihood, theta: Floats, target: Likelihood) -> float: ...

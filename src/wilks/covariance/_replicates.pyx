@@ -1,0 +1,83 @@
+"""Making up data for a `Layout`: random, for the bootstrap, or with exact moments."""
+
+from libc.math cimport NAN, sqrt
+from libc.stdint cimport uint64_t
+
+import numpy as np
+
+from wilks._compiled.arena cimport Arena
+from wilks._compiled.linalg cimport copy, unwhiten
+from wilks._compiled.streams cimport Stream, chi_square, fill_normal, open_stream
+from wilks.covariance._likelihood cimport Likelihood, Pattern
+from wilks.covariance._optimiser cimport Optimiser
+
+
+cdef void draw(
+    const Pattern* pattern, const double* whitener, Stream* stream, double* y
+) noexcept nogil:
+    """Draw a pattern's pseudo-subjects. The mean is zero, since no statistic depends on it.
+
+    Many subjects of pure noise enter as Bartlett's factor of their Wishart sum of squares.
+    """
+    cdef Py_ssize_t m = pattern.m, noise = pattern.n - pattern.with_x, row, i, j
+    for row in range(pattern.stored):
+        i = row - pattern.with_x
+        if i < 0 or noise < m:
+            fill_normal(stream, m, y)
+        else:
+            for j in range(i):
+                y[j] = 0.0
+            y[i] = sqrt(chi_square(stream, noise - i))
+            fill_normal(stream, m - i - 1, y + i + 1)
+        unwhiten(whitener, m, y)
+        y += m
+
+
+def replicate(
+    Optimiser null, const double[:, ::1] null_starts, Optimiser alternative,
+    const double[:, ::1] starts, uint64_t seed, uint64_t first, double[::1] out,
+):
+    """Fill `out` with statistics of data drawn at null_starts[0]; NaN where a fit fails."""
+    cdef Likelihood small = null.likelihood, large = alternative.likelihood
+    cdef const Pattern* pattern = small.patterns + small.n_patterns - 1
+    cdef Py_ssize_t n_squares = pattern.square + pattern.m * pattern.m, i, index
+    cdef Py_ssize_t n_values = pattern.y + pattern.stored * pattern.m
+    cdef Arena memory = Arena()
+    cdef double* whiteners = memory.take(n_squares)
+    cdef Stream stream
+    with nogil:
+        small.deviance(&null_starts[0, 0])
+        copy(small.whiteners, n_squares, whiteners)
+        for i in range(out.shape[0]):
+            open_stream(&stream, seed, first + i)
+            for index in range(small.n_patterns):
+                pattern = small.patterns + index
+                draw(pattern, whiteners + pattern.square, &stream, small.y + pattern.y)
+            copy(small.y, n_values, large.y)
+            null.search(&null_starts[0, 0], null_starts.shape[0])
+            alternative.search(&starts[0, 0], starts.shape[0])
+            out[i] = max(null.deviance - alternative.deviance, 0.0)
+            if not (null.converged and alternative.converged):
+                out[i] = NAN
+
+
+def set_moments(Likelihood source, const double[::1] theta, Likelihood target):
+    """Give both the data whose sums of squares are just what `source` expects at `theta`.
+
+    Their layout must store m pseudo-subjects in each pattern. Returns the least deviance that
+    any model could reach, or infinity if `theta` is not valid.
+    """
+    cdef const Pattern* pattern
+    cdef Py_ssize_t index, m, i, j
+    cdef double* y
+    if np.isinf(source.deviance(&theta[0])):
+        return np.inf
+    for index in range(source.n_patterns):
+        pattern = source.patterns + index
+        m, y = pattern.m, source.y + pattern.y
+        for i in range(m):
+            for j in range(m):
+                y[i * m + j] = sqrt(pattern.n) if i == j else 0.0
+            unwhiten(source.whiteners + pattern.square, m, y + i * m)
+        copy(y, m * m, target.y + pattern.y)
+    return source.deviance(&theta[0])

@@ -1,0 +1,169 @@
+"""The data of a fit: the rows that have a response, their subjects, times and mean design."""
+
+import hashlib
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wilks._arrays import Booleans, Floats, Integers
+from wilks._design import Design, read_design
+from wilks._design.formula import evaluate, substitute
+from wilks._design.labels import find_label, identify, is_factor
+from wilks._text import counted, listed
+from wilks.covariance._occasions import Occasions, read_axis
+
+MOST_ROWS = 100_000_000
+_LARGEST_RESPONSE = 1e60
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Study:
+    """Rows are in the caller's order. `residuals` are those of least squares."""
+
+    formula: str
+    response: str
+    index: pd.Index  # of all the caller's rows
+    kept: Booleans
+    data: pd.DataFrame
+    y: Floats
+    design: Design
+    residuals: Floats
+    subject: Hashable
+    subjects: Integers
+    subject_labels: pd.Index
+    occasions: Occasions
+
+    @property
+    def n_subjects(self) -> int:
+        return len(self.subject_labels)
+
+    @cached_property
+    def variance(self) -> float:
+        return float(self.residuals @ self.residuals) / (len(self.y) - self.design.rank)
+
+    def column(self, name: Hashable) -> pd.Series:
+        return self.data[find_label(name, self.data.columns, "column")]  # type: ignore[no-any-return]
+
+    def for_every_row(self, values: Floats, name: str) -> pd.Series:
+        """Values in the caller's row order, with NaN where the response was missing."""
+        spread = np.full(len(self.kept), np.nan)
+        spread[self.kept] = values
+        return pd.Series(spread, self.index, name=name)
+
+    @cached_property
+    def subject_keys(self) -> Any:
+        """For each row, a number that depends on its subject's label alone."""
+        return pd.util.hash_array(self.subject_labels.astype(str).to_numpy(object))[self.subjects]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the responses and their subjects, in any order."""
+        order = np.lexsort([self.y, self.subject_keys])
+        return hashlib.sha256(
+            self.subject_keys[order].tobytes() + (self.y[order] + 0.0).tobytes()
+        ).hexdigest()
+
+    def rows_of(self, other: "Study") -> Integers:
+        """For each of our rows, the same row of a study with the same digest."""
+        if other is self or (
+            self.data.index.equals(other.data.index) and np.array_equal(self.y, other.y)
+        ):
+            return np.arange(len(self.y))
+        # A subject's equal responses are told apart by the columns that both tables have.
+        shared = [name for name in self.data.columns if name in other.data.columns]
+        ours, theirs = (
+            np.lexsort(
+                [
+                    pd.util.hash_pandas_object(study.data[shared], index=False),
+                    study.y,
+                    study.subject_keys,
+                ]
+            )
+            for study in (self, other)
+        )
+        return theirs[np.argsort(ours)]
+
+
+def read_study(formula: str, data: Any, subject: Hashable, time: Any, others: str = "") -> Study:
+    """Check the caller's table. `others` is text that names any further columns to keep."""
+    if not isinstance(formula, str) or not formula.partition("~")[0].strip() or "~" not in formula:
+        raise ValueError(f"formula must be text such as 'y ~ arm * visit', not {formula!r}.")
+    if not isinstance(data, pd.DataFrame | Mapping):
+        raise TypeError(
+            f"data must be a DataFrame with a row for each measurement, not {type(data).__name__}. "
+            "For a matrix of subjects by occasions, use fit_wide."
+        )
+    data = pd.DataFrame(data)
+    if len(data) > MOST_ROWS:
+        raise ValueError(f"The data have {len(data):,} rows, over the limit of {MOST_ROWS:,}.")
+    times = [] if time is None else list(time) if isinstance(time, list | tuple) else [time]
+    if len(times) > 2:
+        raise ValueError(f"time takes one or two columns, not {listed(times)}.")
+    subject, *times = (find_label(name, data.columns, "column") for name in (subject, *times))
+    left, _, right = (part.strip() for part in formula.partition("~"))
+    responses = substitute(left, data.columns)[1]
+    if not responses:
+        raise ValueError(
+            f"The response {left!r} is not among the columns: {listed(data.columns, 20)}."
+        )
+    mentioned = substitute(f"{right} {others}", data.columns)[1]
+    kept = data[responses].notna().to_numpy().all(axis=1)
+    if not kept.any():
+        raise ValueError(f"No row has a value of {left!r}, so there is nothing to fit.")
+    complete = data if kept.all() else data[kept]
+    used = complete[list(dict.fromkeys([*responses, subject, *times, *mentioned]))].copy()
+    y = _read_response(left, used, responses)
+    design = read_design(right, complete)
+    residuals = least_squares_residuals(design, y)
+    if np.abs(residuals).max() <= max(1e-13 * np.abs(y).max(), 1 / _LARGEST_RESPONSE):
+        raise ValueError(
+            f"The mean model, with {counted(design.rank, 'coefficient')} for {counted(len(y), 'row')}, "
+            f"fits {left!r} exactly, so no variance is left to model. Use fewer terms."
+        )
+    subjects, labels = identify(used[subject], subject)
+    axes = [read_axis(used[name], name) for name in times]
+    return Study(
+        formula=formula.strip(),
+        response=left,
+        index=data.index,
+        kept=kept,
+        data=used,
+        y=y,
+        design=design,
+        residuals=residuals,
+        subject=subject,
+        subjects=subjects,
+        subject_labels=labels,
+        occasions=Occasions(axes, subjects, int(np.bincount(subjects).max())),
+    )
+
+
+def least_squares_residuals(design: Design, y: Floats) -> Floats:
+    """Twice over, since a large mean leaves rounding error the first time."""
+    for _ in range(2):
+        y = y - design.basis @ (design.basis.T @ y)
+    return y
+
+
+def _read_response(text: str, data: pd.DataFrame, columns: list[Hashable]) -> Floats:
+    for name in columns:
+        if is_factor(data[name]) and data[name].dtype != bool:
+            words = data[name][pd.to_numeric(data[name].astype(str), errors="coerce").isna()]
+            raise ValueError(
+                f"The response {name!r} holds text, such as {[*words, data[name].iloc[0]][0]!r}. "
+                "Convert it with pandas.to_numeric(..., errors='coerce')."
+            )
+    if substitute(text, data.columns)[0] == "_column0_":
+        y = data[columns[0]].to_numpy(np.float64, copy=True)
+    else:
+        y = evaluate(f"I({text})", data, intercept=False).matrix[:, 0]
+    if (bad := ~(np.abs(y) <= _LARGEST_RESPONSE)).any():
+        raise ValueError(
+            f"The response {text!r} is infinite or beyond {_LARGEST_RESPONSE:g} in row "
+            f"{listed(data.index[bad])}. Correct it, or make it missing."
+        )
+    return y

@@ -1,0 +1,119 @@
+"""Tests of the mean's coefficients, with Satterthwaite's degrees of freedom."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from wilks._arguments import real_number
+from wilks._arrays import Floats
+from wilks._design import Contrast
+from wilks._design.spaces import orthonormalise
+from wilks._text import summary
+from wilks.covariance._solve import Solution
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+class WaldTest:
+    """A t test of one contrast, or an F test of several. `df` is the denominator's."""
+
+    statistic: float
+    pvalue: float
+    df: float
+    numerator_df: int
+    _table: pd.DataFrame
+
+    def to_frame(self) -> pd.DataFrame:
+        """Each contrast's estimate, standard error, t test and interval."""
+        return self._table.copy()
+
+    def __repr__(self) -> str:
+        law = (
+            f"t({self.df:.1f})"
+            if len(self._table) == 1
+            else f"F({self.numerator_df}, {self.df:.1f})"
+        )
+        title = f"Wald test: {law} = {self.statistic:.4g}, p = {self.pvalue:.4g}"
+        return summary(title, [self._table.to_string(float_format="%.4g")])
+
+
+class Satterthwaite:
+    """df = 2 v^2 / var(v) for a contrast's variance v, by the delta method (Fai and Cornelius, 1996).
+
+    The covariance parameters' own variance comes from the observed information. Those on a
+    bound count as known.
+    """
+
+    def __init__(self, solution: Solution) -> None:
+        self._solution, design = solution, solution.model.study.design
+        self._to_basis = design.inverse_triangle
+        likelihood = solution.layout.likelihood(0, design.rank, solution.restricted)
+        axes = np.delete(solution.face.axes, solution.face.constrained, axis=1)
+        precision = (axes * (solution.information @ axes)).sum(axis=0)
+        steps = (axes[:, precision > 0] / np.sqrt(precision[precision > 0])).T
+        lower, upper = solution.model.bounds
+        hessian, slopes = np.zeros((len(steps), len(steps))), []
+        for index, step in enumerate(steps):
+            # A ten-thousandth of a standard error, or less beside a bound.
+            room = np.minimum(solution.theta - lower, upper - solution.theta)[step != 0]
+            length = min(1e-4, (room / np.abs(step[step != 0])).min(initial=1.0))
+            high, low = (
+                likelihood.evaluate(solution.theta + h * step, True) for h in (length, -length)
+            )
+            hessian[index] = steps @ (high[3] - low[3]) / (2 * length)
+            slopes.append((high[2] - low[2]) / (2 * length))
+        curvatures, vectors = np.linalg.eigh(0.5 * (hessian + hessian.T))
+        # Flat directions are parameters that the data do not identify.
+        curved = curvatures > 1e-6
+        root = vectors[:, curved] * np.sqrt(2 / curvatures[curved])
+        self._slopes = np.tensordot(
+            root.T, np.reshape(slopes, (len(steps), design.rank, design.rank)), 1
+        )
+
+    def _degrees_of_freedom(self, rows: Floats) -> tuple[Floats, Floats]:
+        variances = ((rows @ self._solution.beta_covariance) * rows).sum(axis=1)
+        relative = ((rows @ self._slopes) * rows).sum(axis=2) / variances
+        return variances, 2 / np.maximum((relative**2).sum(axis=0), 1e-12)
+
+    def table(self, rows: Floats, index: Sequence[Any] | pd.Index, level: float) -> pd.DataFrame:
+        """A t test and confidence interval for each row of weights on the coefficients."""
+        level = real_number("level", level, 1e-6, 1 - 1e-12)
+        rows = rows @ self._to_basis
+        variances, df = self._degrees_of_freedom(rows)
+        estimate, se = rows @ self._solution.beta, np.sqrt(variances)
+        margin = special.stdtrit(df, 0.5 + 0.5 * level) * se
+        columns = {"estimate": estimate, "se": se, "df": df, "statistic": estimate / se}
+        columns["pvalue"] = 2 * special.stdtr(df, -np.abs(estimate / se))
+        return pd.DataFrame(
+            columns | {"lower": estimate - margin, "upper": estimate + margin}, index
+        )
+
+    def test(self, contrast: Contrast, level: float) -> WaldTest:
+        """That all the contrasts are zero."""
+        table = self.table(contrast.rows, list(contrast.labels), level)
+        if len(table) == 1:
+            statistic, pvalue, df = table[["statistic", "pvalue", "df"]].to_numpy()[0].tolist()
+            return WaldTest(statistic=statistic, pvalue=pvalue, df=df, numerator_df=1, _table=table)
+        rows = contrast.rows @ self._to_basis
+        rows = rows[orthonormalise(rows.T)[1]]
+        rows = np.linalg.eigh(rows @ self._solution.beta_covariance @ rows.T)[1].T @ rows
+        _, dfs = self._degrees_of_freedom(rows)
+        estimates, q = rows @ self._solution.beta, len(rows)
+        statistic = (
+            estimates
+            @ np.linalg.solve(rows @ self._solution.beta_covariance @ rows.T, estimates)
+            / q
+        )
+        # The F law whose mean is that of the independent t statistics' squares.
+        df = dfs.min() if dfs.min() <= 2 else 2 + q / (1 / (dfs - 2)).sum()
+        pvalue = special.fdtrc(q, df, statistic)
+        return WaldTest(
+            statistic=float(statistic),
+            pvalue=float(pvalue),
+            df=float(df),
+            numerator_df=q,
+            _table=table,
+        )

@@ -1,0 +1,52 @@
+"""The likelihood from one dense matrix over all rows, and data to try it on."""
+
+import numpy as np
+import pandas as pd
+
+
+def loglik(y, x, v, restricted):
+    precision = np.linalg.inv(v)
+    gram = x.T @ precision @ x
+    residual = y - x @ np.linalg.solve(gram, x.T @ precision @ y)
+    deviance = np.linalg.slogdet(v)[1] + residual @ precision @ residual
+    deviance += restricted * np.linalg.slogdet(gram)[1]
+    return -0.5 * (deviance + (len(y) - restricted * x.shape[1]) * np.log(2 * np.pi))
+
+
+def structure(name, theta, times):
+    m = len(times)
+    lag = np.abs(np.subtract.outer(np.arange(m), np.arange(m)))
+    if name == "diagonal":
+        return np.diag(theta)
+    if name == "unstructured":
+        lower = np.zeros((m, m))
+        lower[np.tril_indices(m)] = theta
+        return lower + np.tril(lower, -1).T
+    varies = name in ("csh", "arh1", "toeplitzh", "antedependence")
+    scale, rho = (np.outer(theta[:m], theta[:m]), theta[m:]) if varies else (theta[0], theta[1:])
+    if name == "antedependence":
+        return scale * [[np.prod(rho[min(i, j) : max(i, j)]) for i in range(m)] for j in range(m)]
+    if name == "exponential":
+        return scale * rho ** (np.abs(np.subtract.outer(times, times)) / np.diff(times).min())
+    if name.startswith("toeplitz"):
+        return scale * np.append(1, rho)[lag]
+    return (
+        scale
+        * {"i": lambda: lag == 0, "c": lambda: rho ** (lag > 0), "a": lambda: rho**lag}[name[0]]()
+    )
+
+
+def trial(n=40, times=(0, 1, 2, 3), missing=0.0, seed=0, slope=0.3):
+    """Two arms, with random intercepts and slopes and serially correlated errors."""
+    rng, times = np.random.default_rng(seed), np.array(times, dtype=float)
+    m = len(times)
+    errors = rng.multivariate_normal(np.zeros(m), structure("ar1", np.array([1, 0.4]), times), n)
+    y = errors + rng.normal(size=(n, 1)) + slope * rng.normal(size=(n, 1)) * times + 0.2 * times
+    y[rng.random(y.shape) < missing] = np.nan
+    subject = np.repeat(np.arange(n), m)
+    columns = {"y": y.ravel(), "id": subject, "t": np.tile(times, n), "x": rng.normal(size=n * m)}
+    return pd.DataFrame(columns).assign(arm=np.where(subject % 2, "drug", "control"))
+
+
+def same(column):
+    return np.equal.outer(*[np.asarray(column)] * 2)
