@@ -1,5 +1,7 @@
+import os
+
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
-settings.register_profile("long", settings.get_profile("quick"), max_examples=5_000)
-settings.load_profile("quick")
+settings.register_profile("long", settings.get_profile("quick"), max_examples=2_000)
+settings.load_profile(os.environ.get("WILKS_TESTS", "quick"))

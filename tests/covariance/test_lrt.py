@@ -114,7 +114,7 @@ def test_weights_for_several_bounds_match_the_simulated_law():
             null, alternative, reference="bootstrap", n_boot=20_000, rng=0
         ).null_distribution
         assert wilks.lrt(null, alternative).reference == "chi-bar"
-        assert weights[0] == pytest.approx((simulated < 1e-7).mean(), abs=0.015)
+        assert weights[0] == pytest.approx((simulated < 1e-7).mean(), abs=0.008)
         tail = sum(weight * stats.chi2.sf(4, df) for df, weight in weights.items() if df)
         assert tail == pytest.approx((simulated > 4).mean(), abs=0.008)
 

@@ -198,19 +198,21 @@ cdef class Optimiser:
         cdef double* basis = self.small + 2 * k * k
         cdef double* values = self.small + 3 * k * k
         cdef double* work = values + k
-        cdef double extent = 0.0, force
+        cdef double extent = 0.0, precision = 1e-300, force, unit
         unpack(self.theta + first, k, 1.0, matrix)
         unpack(self.gradient + first, k, 0.5, pull)
         for i in range(k):
             extent += matrix[i * k + i]
-        # Among zero eigenvalues, the gradient picks the axes along which the matrix may grow.
-        force = sqrt(dot(pull, pull, k * k)) + 1e-300
-        add_scaled(pull, -1e-9 * extent / force if extent else -1.0, k * k, matrix)
+        for a in range(first, first + size):
+            precision = max(precision, self.hessian[a * q + a])
+        # Among eigenvalues far below a standard error, the gradient picks the axes of growth.
+        unit, force = 1.0 / sqrt(precision), sqrt(dot(pull, pull, k * k))
+        add_scaled(pull, -1e-4 * unit / force if force else 0.0, k * k, matrix)
         eigen(matrix, k, False, basis, values, work)
         unpack(self.theta + first, k, 1.0, matrix)
         congruence(basis, matrix, k, work, matrix)
         for i in range(k):
-            values[i] = matrix[i * k + i] if matrix[i * k + i] > 1e-13 * extent else 0.0
+            values[i] = matrix[i * k + i] if matrix[i * k + i] > 1e-13 * extent + 1e-11 * unit else 0.0
             for j in range(i + 1):
                 for a in range(k):
                     for b in range(a + 1):
