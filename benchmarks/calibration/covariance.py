@@ -29,12 +29,42 @@ NULLS = {
     "the same, unbalanced": (6, 5, {"shared": 0, "leavers": 4}, INDEPENDENT, INTERCEPT),
     "intercept v slope, 18 x 10": (18, 10, {}, INTERCEPT, {"random": "~ t"}),
     "intercept v slope, 300 x 4": (300, 4, {}, INTERCEPT, {"random": "~ t"}),
-    "two variance components, 10 x 6": (10, 6, {"shared": 0}, INDEPENDENT, {"random": {"id": "~ 1", "side": "~ 1"}}),
-    "two variance components, 300 x 6": (300, 6, {"shared": 0}, INDEPENDENT, {"random": {"id": "~ 1", "side": "~ 1"}}),
-    "Kronecker v unstructured, 20 x (2 x 3)": (20, 6, {"shared": 0, "paired": 0.6}, CROSSED | {"structure": "kronecker"}, CROSSED | FREE),
-    "a mean term under ML, slopes, 18 x 10": (18, 10, {"slope": 0.2}, ML | {"random": "~ t", "formula": "y ~ t + arm"}, ML | {"random": "~ t"}),
-    "a mean term under ML, unstructured, 18 x 10": (18, 10, {}, ML | FREE | {"formula": "y ~ t + arm"}, ML | FREE),
-}  # fmt: skip
+    "two variance components, 10 x 6": (
+        10,
+        6,
+        {"shared": 0},
+        INDEPENDENT,
+        {"random": {"id": "~ 1", "side": "~ 1"}},
+    ),
+    "two variance components, 300 x 6": (
+        300,
+        6,
+        {"shared": 0},
+        INDEPENDENT,
+        {"random": {"id": "~ 1", "side": "~ 1"}},
+    ),
+    "Kronecker v unstructured, 20 x (2 x 3)": (
+        20,
+        6,
+        {"shared": 0, "paired": 0.6},
+        CROSSED | {"structure": "kronecker"},
+        CROSSED | FREE,
+    ),
+    "a mean term under ML, slopes, 18 x 10": (
+        18,
+        10,
+        {"slope": 0.2},
+        ML | {"random": "~ t", "formula": "y ~ t + arm"},
+        ML | {"random": "~ t"},
+    ),
+    "a mean term under ML, unstructured, 18 x 10": (
+        18,
+        10,
+        {},
+        ML | FREE | {"formula": "y ~ t + arm"},
+        ML | FREE,
+    ),
+}
 
 
 def draw(rng, n, m, shared=1.0, slope=0.0, paired=0.0, leavers=0):

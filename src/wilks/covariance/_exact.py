@@ -57,10 +57,10 @@ class SpectralLaw:
 
 
 def exact_law(alternative: Solution) -> float | SpectralLaw | None:
-    """For independent residuals and one variance: the p-value if it has a closed form, or its law."""
+    """For independent residuals and one variance: the p-value in closed form, or its law."""
     layout, p = alternative.layout, alternative.layout.width
     patterns, kernels = layout.patterns, layout.parts[0].kernels
-    if max(len(patterns), patterns[:, WITH_X] @ patterns[:, M]) > _LARGEST_EIGENPROBLEM:
+    if max(len(patterns), int(patterns[:, WITH_X] @ patterns[:, M])) > _LARGEST_EIGENPROBLEM:
         return None
     own, blocks, x = [], [], []
     for m, with_x, at, square in patterns[:, [M, WITH_X, X, SQUARE]].tolist():
@@ -72,7 +72,7 @@ def exact_law(alternative: Solution) -> float | SpectralLaw | None:
     projected = (
         np.linalg.eigvalsh(free.T @ linalg.block_diag(*blocks) @ free) if blocks else np.zeros(0)
     )
-    xi, subjects = np.concatenate(own), np.repeat(patterns[:, N], patterns[:, M])
+    xi, subjects = np.concatenate(own), np.repeat(patterns[:, N].astype(np.float64), patterns[:, M])
     noise = subjects - np.repeat(patterns[:, WITH_X], patterns[:, M])
     mu, counts = _merged(np.append(xi, projected), np.append(noise, np.ones(len(projected))))
     if len(mu) < 2 or mu[0] > 0:

@@ -117,7 +117,7 @@ class CovarianceFit(HasCriteria):
 
     @property
     def on_boundary(self) -> bool:
-        """Whether a variance is zero, a random-effects matrix singular, or another bound reached."""
+        """Whether a variance is zero, a random-effects matrix singular, or a bound reached."""
         return bool(self._solution.face.constrained)
 
     @property
@@ -250,7 +250,7 @@ class CovarianceFit(HasCriteria):
 
     @property
     def normalized_residuals(self) -> pd.Series:
-        """`conditional_residuals`, whitened by the residual structure: nearly independent N(0, 1)."""
+        """`conditional_residuals`, whitened by the residual structure to about N(0, 1)."""
         model, theta = self._solution.model, self._solution.theta
         white = _rows.times_residual_root(model, theta, self._conditional()[:, None], -0.5)
         return self._study.for_every_row(white[:, 0], "residual")
@@ -279,7 +279,10 @@ class CovarianceFit(HasCriteria):
         """Why the fit must not be compared with another, if it must not."""
         if self.converged:
             return None
-        return f"It had not converged after {counted(self._solution.n_iter, 'iteration')}. Raise max_iter."
+        return (
+            f"It had not converged after {counted(self._solution.n_iter, 'iteration')}. Raise "
+            "max_iter, or choose a smaller structure."
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -304,7 +307,8 @@ class CovarianceFit(HasCriteria):
         blocks = [
             f"{counted(self.n_rows, 'row')} of {counted(self.n_obs, 'subject')}; "
             f"{self.n_mean_params} mean and {self.n_cov_params} covariance parameters",
-            f"log-likelihood {self.loglik:.3f} ({self.method.upper()}), AIC {self.aic:.2f}, BIC {self.bic:.2f}",
+            f"log-likelihood {self.loglik:.3f} ({self.method.upper()}), AIC {self.aic:.2f}, BIC "
+            f"{self.bic:.2f}",
         ]
         if baselines := self._study.design.describe_baselines():
             blocks.append(f"baselines: {', '.join(baselines)}")

@@ -39,6 +39,8 @@ class Form:
 class FreeForm(Form):
     def __init__(self, m: int, diagonal: bool) -> None:
         self.values, self.diagonal = np.zeros(m), diagonal
+        # With a misspecified mean, any visit's variance can take up the misfit.
+        self.n_starts = 4 if diagonal else 1
         require_modest(m if diagonal else m * (m + 1) // 2, m)
         self.rows, self.columns = np.diag_indices(m) if diagonal else np.tril_indices(m)
         self.lower = np.where(self.rows == self.columns, 0.0, -np.inf)
@@ -136,7 +138,7 @@ class CustomForm(Form):
     """A user's structure, differentiated numerically."""
 
     def __init__(self, structure: "Structure", axis: Axis, variance: float) -> None:
-        self.structure, self.values = structure, axis.times
+        self.structure, self.values, self.n_starts = structure, axis.times, 2
         theta = self.start(np.array([variance]), 0.0)
         bounds = structure.bounds(self.values) or [(None, None)] * len(theta)
         if len(bounds) != len(theta):

@@ -17,7 +17,7 @@ def rank(information: Floats) -> int:
     if not seen.any():
         return 0
     correlation = information[seen][:, seen] / scales[seen] / scales[seen, None]
-    return int(linalg.lapack.dpstrf(correlation, tol=1e-9)[2])  # type: ignore[attr-defined]
+    return int(linalg.lapack.dpstrf(correlation, tol=1e-9)[2])
 
 
 def generic_point(

@@ -7,7 +7,7 @@ cheap. Then the subjects of a pattern are turned among themselves; see `_compres
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,15 +90,7 @@ def lay_out(views: Sequence[View], subjects: Integers, basis: Floats, y: Floats)
     lengths = np.array([m, with_x * m * basis.shape[1], stored * m, m * m])
     n = np.concatenate([piece.counts for piece in pieces])
     parts = [
-        Part(
-            *(
-                np.concatenate([*(piece.parts[i][f].ravel() for piece in pieces), [0]])
-                for f in range(4)
-            ),
-            view.model.per_group - len(view.model.form.lower),
-            len(view.model.group_labels),
-        )
-        for i, view in enumerate(views)
+        _joined([piece.parts[i] for piece in pieces], view.model) for i, view in enumerate(views)
     ]
     return Layout(
         np.column_stack([m, n, with_x, stored, *(lengths.cumsum(axis=1) - lengths)]),
@@ -107,6 +99,21 @@ def lay_out(views: Sequence[View], subjects: Integers, basis: Floats, y: Floats)
         np.concatenate([piece.y for piece in pieces]),
         [view.model for view in views],
         parts,
+    )
+
+
+def _joined(parts: Sequence[Part], model: Model) -> Part:
+    def joined(field: str) -> Any:
+        # The extra entry keeps the array from being empty.
+        return np.concatenate([*(getattr(part, field).ravel() for part in parts), [0]])
+
+    return Part(
+        joined("groups"),
+        joined("occasions"),
+        joined("values"),
+        joined("kernels"),
+        model.n_random,
+        len(model.group_labels),
     )
 
 
@@ -122,8 +129,8 @@ def _reduce(
     groups = [view.groups(examples) for view in views]
     data, ones, pieces = columns[:, bucket.rows], np.ones((n_patterns, m, 1)), []
     # Every model's Z, after a column of ones for compound symmetry.
-    spanned = [ones, *(z.reshape(n_patterns, m, -1) for model in loadings for z in model)]
-    spanned = _without_repeats(np.concatenate(spanned, axis=2))
+    every_z = [ones, *(z.reshape(n_patterns, m, -1) for model in loadings for z in model)]
+    spanned = _without_repeats(np.concatenate(every_z, axis=2))
     if rotatable and spanned.shape[2] < m:
         turn = np.linalg.qr(spanned)[0]
         each = turn[bucket.pattern_of] if n_patterns > 1 else turn
@@ -132,19 +139,16 @@ def _reduce(
         pieces.append(_independent_rows(rest, bucket, views, groups, m - turn.shape[2]))
         data, m, ones = leading.transpose(1, 0, 2), turn.shape[2], turn.mT @ ones
         loadings = [[np.einsum("pik,pigc->pkgc", turn, z) for z in model] for model in loadings]
-    most_slopes = max(
-        view.model.form.entries().most_slopes + view.model.per_group - len(view.model.form.lower)
-        for view in views
-    )
-    n_random = sum(term.size for view in views for term in view.model.terms)
+    most_slopes = max(view.model.form.entries().most_slopes + view.model.n_random for view in views)
+    n_random = sum(view.model.n_random for view in views)
     if (
         m > MOST_ROWS_PER_SUBJECT
         or m * m * max(n_patterns * (1 + n_random), most_slopes) > _MOST_STORED
     ):
         raise ValueError(
             f"{n_patterns:,} different patterns of {m:,} correlated rows are beyond the limits of "
-            f"{MOST_ROWS_PER_SUBJECT:,} rows for a subject and {_MOST_STORED:,} covariances in all. "
-            "Check the subject column, or use random effects with independent residuals."
+            f"{MOST_ROWS_PER_SUBJECT:,} rows for a subject and {_MOST_STORED:,} covariances in "
+            "all. Check the subject column, or use random effects with independent residuals."
         )
     parts = []
     for view, own, zs in zip(views, groups, loadings, strict=True):
@@ -184,7 +188,7 @@ def _independent_rows(
             own[changes],
             zeros.astype(np.intp),
             zeros,
-            np.zeros(len(changes) * sum(t.size for t in view.model.terms)),
+            np.zeros(len(changes) * view.model.n_random),
         )
         for view, own in zip(views, groups, strict=True)
     ]

@@ -16,9 +16,10 @@ def by_group(model: Model, table: Callable[[int], pd.DataFrame]) -> pd.DataFrame
     """One group's table, or all of them under an outer index."""
     if model.group is None:
         return table(0)
-    return pd.concat(
+    tables: pd.DataFrame = pd.concat(
         {label: table(g) for g, label in enumerate(model.group_labels)}, names=[model.group]
     )
+    return tables
 
 
 def random_matrix(solution: Solution, group: int, which: int) -> Floats:

@@ -32,7 +32,8 @@ def marginal_rows(design: Design, factor: Hashable, by: Any) -> tuple[pd.MultiIn
         values[name] = column.drop_duplicates().sort_values() if discrete else [column.mean()]
     if np.prod([float(len(v)) for v in values.values()]) * len(design.every_name) > _MOST_CELLS:
         raise ValueError(
-            "The factors have too many combinations to average over. Use wald with your own weights."
+            "The factors have too many combinations to average over. Use wald with your own "
+            "weights."
         )
     grid = pd.MultiIndex.from_product(list(values.values()), names=list(values)).to_frame(
         index=False
@@ -57,7 +58,7 @@ def difference_rows(
 def tabulate(
     design: Design, inference: Satterthwaite, cells: pd.MultiIndex, rows: Floats, level: float
 ) -> pd.DataFrame:
-    """A row for each cell. One that rests on an empty cell of the data is marked, and left blank."""
+    """A row for each cell. One that the data cannot estimate is marked, and left blank."""
     possible = design.can_estimate(rows)
     kept = rows[possible][:, list(design.kept)]
     table = inference.table(kept, cells[possible], level).reindex(cells)

@@ -17,7 +17,8 @@ from wilks.covariance._study import Study
 from wilks.covariance.structures import read_structure
 
 _MOST_RANDOM_COLUMNS = 12
-# Each start's correlation between neighbouring occasions.
+_RESERVE_STARTS = 30
+# The first starts' correlation between neighbouring occasions.
 _CORRELATIONS = 0.35, 0.85, -0.4
 
 
@@ -56,8 +57,12 @@ class Model:
     group_labels: tuple[Any, ...]
 
     @property
+    def n_random(self) -> int:
+        return sum(term.size for term in self.terms)
+
+    @property
     def per_group(self) -> int:
-        return len(self.form.lower) + sum(term.size for term in self.terms)
+        return len(self.form.lower) + self.n_random
 
     @cached_property
     def blocks(self) -> list[tuple[int, int]]:
@@ -90,19 +95,26 @@ class Model:
             )
         return np.tile(np.concatenate(parts), len(self.group_labels))
 
+    @property
+    def n_first(self) -> int:
+        """The starts that are always tried. The rest are for when those disagree."""
+        # Random effects and a structure can each stand in for the other.
+        return self.form.n_starts + 3 * bool(self.terms and not self.form.exchangeable)
+
     @cached_property
     def starts(self) -> Floats:
         """They depend on the data through one variance alone, so replicates can use them too."""
-        # Random effects and serial correlation can each stand in for the other.
-        count = (
-            self.form.n_starts
-            if self.form.exchangeable or not self.terms
-            else max(self.form.n_starts, 2)
-        )
         generator, m = np.random.default_rng(0), len(self.form.values)
-        starts = [self.start(rho) for rho in _CORRELATIONS[:count]]
-        for rho in _CORRELATIONS[: max(count - len(starts), 0)]:
-            starts.append(self.start(rho, self.study.variance * generator.lognormal(0, 1.5, m)))
+        count = self.n_first + (_RESERVE_STARTS if len(self.bounds[0]) <= 100 else 2)
+        starts = []
+        for index in range(count):
+            rho = (
+                _CORRELATIONS[index]
+                if index < len(_CORRELATIONS)
+                else generator.uniform(-0.8, 0.98)
+            )
+            spread = 0.0 if index == 0 else 2.0
+            starts.append(self.start(rho, self.study.variance * generator.lognormal(0, spread, m)))
         return np.array(starts)
 
     def random_matrices(self, theta: Floats) -> list[Floats]:
@@ -165,8 +177,9 @@ def _require_one_row_each(study: Study, structure: str) -> None:
         subject = study.subject_labels.tolist()[study.subjects[row]]
         raise ValueError(
             f"Subject {subject!r} has more than one row at visit "
-            f"{study.occasions.labels.tolist()[codes[row]]!r}, and {structure!r} allows one. Remove "
-            "or average the repeats, or check that subjects in different groups have different names."
+            f"{study.occasions.labels.tolist()[codes[row]]!r}, and {structure!r} allows one. "
+            "Remove or average the repeats, or check that subjects in different groups have "
+            "different names."
         )
 
 
@@ -184,7 +197,8 @@ def _read_term(study: Study, factor: Hashable, formula: Any) -> RandomTerm:
     if not 0 < design.rank <= _MOST_RANDOM_COLUMNS:
         raise ValueError(
             f"random={formula!r} has {design.rank} columns, and must have 1 to "
-            f"{_MOST_RANDOM_COLUMNS}. For a variance and covariance of every visit, use a structure."
+            f"{_MOST_RANDOM_COLUMNS}. For a variance and covariance of every visit, use a "
+            "structure."
         )
     codes = None if column.name == study.subject else identify(column, factor)[0]
     units = (

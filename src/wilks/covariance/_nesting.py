@@ -16,7 +16,7 @@ from wilks.covariance._pair import Pair
 from wilks.inference import Relation
 from wilks.inference.cones import orthant_weights, semidefinite_weights
 
-# (correlation, seed, sign) of each draw. Opposite signs reach negative covariances in any structure.
+# (correlation, seed, sign) of each draw. Opposite signs reach negative covariances.
 _DRAWS = (0.4, 1, 1), (-0.35, 1, -1)
 _CLOSE = 1e-4
 # Chi-bar-square laws are approached slowly, from below.

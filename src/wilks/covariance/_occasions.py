@@ -38,7 +38,7 @@ def read_axis(column: pd.Series, name: Hashable) -> Axis:
     if isinstance(column.dtype, pd.CategoricalDtype):
         if column.cat.ordered:
             require_complete(column.isna(), column, name)
-            labels, codes = column.cat.categories, column.cat.codes.to_numpy(np.intp)
+            labels, codes = column.cat.categories, np.asarray(column.cat.codes, np.int64)
             metric = labels.dtype.kind in "iuf" and labels.is_monotonic_increasing
             times = labels.to_numpy(np.float64) if metric else np.arange(len(labels), dtype=float)
             return Axis(name, labels, times, codes, True, metric)

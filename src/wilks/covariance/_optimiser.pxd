@@ -27,7 +27,7 @@ cdef class Optimiser:
     cdef Py_ssize_t* free
     cdef Py_ssize_t* held
 
-    cdef int search(self, const double* starts, Py_ssize_t count) except -1 nogil
+    cdef int search(self, const double* starts, Py_ssize_t count, Py_ssize_t first) except -1 nogil
     cdef double descend(self) except? -1 nogil
     cdef void correct(self) noexcept nogil
     cdef double plan(self) noexcept nogil

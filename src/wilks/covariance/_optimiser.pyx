@@ -56,15 +56,21 @@ cdef class Optimiser:
         self.turns = self.memory.take(len(cones) * k ** 4)
         self.small = self.memory.take(3 * k * k + k + eigen_work(k))
 
-    cdef int search(self, const double* starts, Py_ssize_t count) except -1 nogil:
-        """Leave the best run's parameters in `best`. A run that converged beats one that did not."""
+    cdef int search(self, const double* starts, Py_ssize_t count, Py_ssize_t first) except -1 nogil:
+        """Leave the best run's parameters in `best`. A run that converged beats one that did not.
+
+        If the `first` few starts all reach one optimum, the rest are not tried.
+        """
         cdef Py_ssize_t i, n_iter = 0
-        cdef bint converged = False, collapsed = False
+        cdef bint converged = False, collapsed = False, unanimous = True
         cdef double deviance
         self.deviance = INFINITY
         for i in range(count):
+            if i == first and unanimous:
+                break
             copy(starts + i * self.q, self.q, self.theta)
             deviance = self.descend()
+            unanimous &= self.converged and (i == 0 or fabs(deviance - self.deviance) < 1e-4)
             if self.converged > converged or (
                 self.converged == converged and deviance < self.deviance - 1e-7
             ):
@@ -257,9 +263,9 @@ cdef class Optimiser:
             compose(self.small + k * k, values, k, self.small)
             pack(self.small, k, self.trial + first)
 
-    def minimise(self, const double[:, ::1] starts):
+    def minimise(self, const double[:, ::1] starts, Py_ssize_t first=1):
         """The best parameters, their deviance, the iterations, and whether it converged or collapsed."""
         with nogil:
-            self.search(&starts[0, 0], starts.shape[0])
+            self.search(&starts[0, 0], starts.shape[0], first)
         theta = np.array(<double[:self.q]>self.best)
         return theta, self.deviance, self.n_iter, bool(self.converged), bool(self.collapsed)

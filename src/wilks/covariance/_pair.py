@@ -18,13 +18,14 @@ from wilks.covariance._solve import MAX_ITER, TOLERANCE, Solution, own_view
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Bootstrap:
-    """A replicator. The first of `null_starts` is the truth, and the last of `starts` its image."""
+    """A replicator. The null starts from the `truth`, and the alternative also from its image."""
 
     layout: Layout
     widths: tuple[int, int]
     restricted: bool
-    null_starts: Floats
+    truth: Floats
     starts: Floats
+    n_first: int
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
         null, alternative = (
@@ -32,7 +33,7 @@ class Bootstrap:
             for which, p in enumerate(self.widths)
         )
         statistics = np.empty(stop - start)
-        replicate(null, self.null_starts, alternative, self.starts, seed, start, statistics)
+        replicate(null, self.truth, alternative, self.starts, self.n_first, seed, start, statistics)
         return statistics
 
 
@@ -66,7 +67,7 @@ class Pair:
         return layout.likelihood(0, 0, False), layout.optimiser(1, 0, False, MAX_ITER, 1e-11)
 
     def embed(self, theta: Floats) -> tuple[Floats, Floats, bool]:
-        """The alternative's closest parameters to the null's `theta`, by Kullback-Leibler divergence.
+        """The alternative's parameters of least Kullback-Leibler divergence from `theta`.
 
         Also returns the information there, and whether the two covariances are the same over
         every pair of rows that was observed.
@@ -74,7 +75,7 @@ class Pair:
         source, optimiser = self._moments
         least = set_moments(source, theta, optimiser.likelihood)
         best, best_gap, slack = None, np.inf, 1e-6 + 1e-11 * len(self._study.y)
-        for start in self.alternative.model.starts:
+        for start in self.alternative.model.starts[: self.alternative.model.n_first]:
             image, deviance, *_ = optimiser.minimise(start[None])
             if best is None or deviance - least < best_gap:
                 best, best_gap = image, deviance - least
@@ -100,9 +101,10 @@ class Pair:
         return gain if gain > 10 * TOLERANCE else 0.0
 
     def bootstrap(self) -> Bootstrap:
-        """Where one start suffices, that is the null's estimate, which is the closest."""
-        starts = self.alternative.model.starts
-        starts = np.vstack([starts[: len(starts) * (len(starts) > 1)], self.image[0]])
+        """Where one start suffices, the null's estimate takes its place, being the closest."""
+        model = self.alternative.model
+        starts = np.vstack([self.image[0], model.starts])
+        n_first = 1 if model.n_first == 1 else 1 + model.n_first
         return Bootstrap(
-            self.layout, self.widths, self.null.restricted, self.null.theta[None], starts
+            self.layout, self.widths, self.null.restricted, self.null.theta, starts, n_first
         )

@@ -35,7 +35,7 @@ class View:
     def loadings(self, term: RandomTerm, rows: Integers) -> Floats:
         """The term's Z, as (subjects, m, inner groups, columns)."""
         z, inner = term.z[self.rows[rows]][:, :, None, :], self.inner_groups(term, rows)
-        return z * (inner[:, :, None] == np.arange(inner.max() + 1))[..., None]
+        return np.where((inner[:, :, None] == np.arange(inner.max() + 1))[..., None], z, 0.0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,7 +63,7 @@ def buckets(subjects: Integers, views: Sequence[View]) -> Iterator[Bucket]:
     # The formula's own columns, which unlike `z` are exactly equal wherever the data are.
     columns = [c[view.rows] for view, term in terms for c in term.design.matrix.T if np.ptp(c)]
     groups = [view.model.groups[view.rows] for view in views if view.model.group is not None]
-    order = np.lexsort([*visits, *inner, *columns][::-1] + [subjects])
+    order = np.lexsort([subjects, *visits, *inner, *columns][::-1])
     sizes = np.bincount(subjects)
     firsts = np.cumsum(sizes) - sizes
     by_size = np.argsort(sizes, kind="stable")

@@ -4,9 +4,10 @@ from wilks.covariance._optimiser import Optimiser
 
 def replicate(
     null: Optimiser,
-    null_starts: Floats,
+    truth: Floats,
     alternative: Optimiser,
     starts: Floats,
+    n_first: int,
     seed: int,
     first: int,
     out: Floats,

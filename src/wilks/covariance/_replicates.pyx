@@ -34,10 +34,10 @@ cdef void draw(
 
 
 def replicate(
-    Optimiser null, const double[:, ::1] null_starts, Optimiser alternative,
-    const double[:, ::1] starts, uint64_t seed, uint64_t first, double[::1] out,
+    Optimiser null, const double[::1] truth, Optimiser alternative, const double[:, ::1] starts,
+    Py_ssize_t n_first, uint64_t seed, uint64_t first, double[::1] out,
 ):
-    """Fill `out` with statistics of data drawn at null_starts[0]; NaN where a fit fails."""
+    """Fill `out` with statistics of data drawn at `truth`; NaN where a fit fails."""
     cdef Likelihood small = null.likelihood, large = alternative.likelihood
     cdef const Pattern* pattern = small.patterns + small.n_patterns - 1
     cdef Py_ssize_t n_squares = pattern.square + pattern.m * pattern.m, i, index
@@ -46,7 +46,7 @@ def replicate(
     cdef double* whiteners = memory.take(n_squares)
     cdef Stream stream
     with nogil:
-        small.deviance(&null_starts[0, 0])
+        small.deviance(&truth[0])
         copy(small.whiteners, n_squares, whiteners)
         for i in range(out.shape[0]):
             open_stream(&stream, seed, first + i)
@@ -54,8 +54,8 @@ def replicate(
                 pattern = small.patterns + index
                 draw(pattern, whiteners + pattern.square, &stream, small.y + pattern.y)
             copy(small.y, n_values, large.y)
-            null.search(&null_starts[0, 0], null_starts.shape[0])
-            alternative.search(&starts[0, 0], starts.shape[0])
+            null.search(&truth[0], 1, 1)
+            alternative.search(&starts[0, 0], starts.shape[0], n_first)
             out[i] = max(null.deviance - alternative.deviance, 0.0)
             if not (null.converged and alternative.converged):
                 out[i] = NAN

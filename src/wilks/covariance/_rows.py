@@ -10,7 +10,7 @@ from wilks.covariance._solve import own_view
 
 
 def times_residual_root(model: Model, theta: Floats, values: Floats, power: float) -> Floats:
-    """R^power values, for the residual structure R of every subject; `values` is (rows, columns)."""
+    """R^power values, for every subject's residual structure R; `values` is (rows, columns)."""
     study, by_group = model.study, theta.reshape(-1, model.per_group)
     least = 1e-12 * study.variance  # A residual variance can be zero beside random effects.
     if model.form.exchangeable:

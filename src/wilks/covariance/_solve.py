@@ -43,12 +43,13 @@ def solve(model: Model, restricted: bool, max_iter: int) -> Solution:
     layout = lay_out([own_view(model)], study.subjects, study.design.basis, study.residuals)
     optimiser = layout.optimiser(0, study.design.rank, restricted, max_iter, TOLERANCE)
     identified = _count_identified(model, generic_point(model, optimiser.likelihood)[1])
-    theta, deviance, n_iter, converged, collapsed = optimiser.minimise(model.starts)
+    theta, deviance, n_iter, converged, collapsed = optimiser.minimise(model.starts, model.n_first)
     _, beta, covariance, _, information = optimiser.likelihood.evaluate(theta, information=True)
     if collapsed or (not converged and n_iter < max_iter):
         raise ValueError(
-            f"There are too few subjects for {model.name}: with {counted(study.n_subjects, 'subject')} "
-            f"and {counted(identified, 'covariance parameter')}, the covariance can become singular "
+            f"There are too few subjects for {model.name}: with "
+            f"{counted(study.n_subjects, 'subject')} and "
+            f"{counted(identified, 'covariance parameter')}, the covariance can become singular "
             "and the likelihood has no maximum. Choose a smaller structure, such as 'cs' or 'ar1', "
             "or check for visits that few subjects reached or that repeat another's values."
         )

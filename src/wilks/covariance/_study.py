@@ -46,7 +46,8 @@ class Study:
         return float(self.residuals @ self.residuals) / (len(self.y) - self.design.rank)
 
     def column(self, name: Hashable) -> pd.Series:
-        return self.data[find_label(name, self.data.columns, "column")]  # type: ignore[no-any-return]
+        column: pd.Series = self.data[find_label(name, self.data.columns, "column")]
+        return column
 
     def for_every_row(self, values: Floats, name: str) -> pd.Series:
         """Values in the caller's row order, with NaN where the response was missing."""
@@ -78,7 +79,7 @@ class Study:
         ours, theirs = (
             np.lexsort(
                 [
-                    pd.util.hash_pandas_object(study.data[shared], index=False),
+                    pd.util.hash_pandas_object(study.data[shared], index=False).to_numpy(),
                     study.y,
                     study.subject_keys,
                 ]
@@ -121,8 +122,9 @@ def read_study(formula: str, data: Any, subject: Hashable, time: Any, others: st
     residuals = least_squares_residuals(design, y)
     if np.abs(residuals).max() <= max(1e-13 * np.abs(y).max(), 1 / _LARGEST_RESPONSE):
         raise ValueError(
-            f"The mean model, with {counted(design.rank, 'coefficient')} for {counted(len(y), 'row')}, "
-            f"fits {left!r} exactly, so no variance is left to model. Use fewer terms."
+            f"The mean model, with {counted(design.rank, 'coefficient')} for "
+            f"{counted(len(y), 'row')}, fits {left!r} exactly, so no variance is left to model. "
+            "Use fewer terms."
         )
     subjects, labels = identify(used[subject], subject)
     axes = [read_axis(used[name], name) for name in times]

@@ -1,6 +1,5 @@
 """Tests of the mean's coefficients, with Satterthwaite's degrees of freedom."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +40,7 @@ class WaldTest:
 
 
 class Satterthwaite:
-    """df = 2 v^2 / var(v) for a contrast's variance v, by the delta method (Fai and Cornelius, 1996).
+    """df = 2 v^2 / var(v) for a contrast's variance v (Fai and Cornelius, 1996).
 
     The covariance parameters' own variance comes from the observed information. Those on a
     bound count as known.
@@ -78,7 +77,7 @@ class Satterthwaite:
         relative = ((rows @ self._slopes) * rows).sum(axis=2) / variances
         return variances, 2 / np.maximum((relative**2).sum(axis=0), 1e-12)
 
-    def table(self, rows: Floats, index: Sequence[Any] | pd.Index, level: float) -> pd.DataFrame:
+    def table(self, rows: Floats, index: Any, level: float) -> pd.DataFrame:
         """A t test and confidence interval for each row of weights on the coefficients."""
         level = real_number("level", level, 1e-6, 1 - 1e-12)
         rows = rows @ self._to_basis

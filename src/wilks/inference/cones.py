@@ -16,7 +16,9 @@ def orthant_weights(covariance: Floats) -> Floats:
     """For parameters that cannot be negative. Exact for up to three; beyond, to about 0.003."""
     size = len(covariance)
     if size <= 3:
-        return _from_ends(size, _orthant(np.linalg.inv(covariance)), _orthant(covariance))
+        return _from_ends(
+            size, _orthant(np.linalg.inv(covariance).astype(np.float64)), _orthant(covariance)
+        )
     from scipy.optimize import nnls
 
     root = np.linalg.inv(np.linalg.cholesky(_correlation(covariance)))
