@@ -12,7 +12,7 @@ Booleans = NDArray[np.bool_]
 A = TypeVar("A", bound=NDArray[Any])
 
 _CACHE_LINE = 64
-_PADDING = 16  # Kernels read whole pairs of 8-lane vectors.
+_PADDING = 16  # Kernels read whole pairs of 8-lane vectors, from any row.
 
 
 def frozen(array: A) -> A:
@@ -24,7 +24,7 @@ def frozen(array: A) -> A:
 def padded_zeros(rows: int, length: int) -> Floats:
     """Zeros (rows, `length` or more) whose rows start on cache lines, as kernels read them."""
     line = _CACHE_LINE // 8
-    stride = max(-(-length // _PADDING), 1) * _PADDING
+    stride = (-(-length // line) * line) + _PADDING
     buffer = np.zeros(rows * stride + line)
     start = -buffer.ctypes.data % _CACHE_LINE // 8
     return buffer[start : start + rows * stride].reshape(rows, stride)

@@ -28,3 +28,15 @@ def test_default_search_is_close_to_a_thorough_one():
         for k in (1, 2, 3)
     ]
     assert np.mean(np.abs(gaps) <= 1) >= 0.75
+
+
+def test_poisson_and_binomial_likelihoods():
+    for case in read_cases("mixture/cases.json"):
+        if case["family"] != "gaussian":
+            data = data_of(case)
+            family = mixture.Binomial(data["trials"]) if case["family"] == "binomial" else "poisson"
+            fit = mixture.fit(data.iloc[:, 0], case["k"], family=family)
+            assert (fit.n_params, fit.loglik >= case["loglik_best"] - 0.001) == (
+                case["n_params"],
+                True,
+            )

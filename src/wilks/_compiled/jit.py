@@ -24,7 +24,12 @@ def _source_digest() -> str:
 
 
 def jit(
-    signature: Any = None, *, inline: bool = False, helper: bool = False, callback: bool = False
+    signature: Any = None,
+    *,
+    inline: bool = False,
+    helper: bool = False,
+    callback: bool = False,
+    cache: bool = True,
 ) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function for this CPU, to run without the GIL.
 
@@ -44,11 +49,11 @@ def jit(
         # Numba watches only the kernel's own file, and names the cache after the function.
         # The digest makes a change to a helper elsewhere miss; the constants give each
         # specialisation its own file, so that processes do not race for one index.
-        constants = [str(cell.cell_contents) for cell in function.__closure__ or ()]
+        constants = [str(cell.cell_contents) for cell in function.__closure__ or () if cache]
         function.__qualname__ = "_".join([function.__name__, *constants, _source_digest()])
         decorator = numba.cfunc if callback else functools.partial(numba.njit, nogil=True)
         try:
-            return decorator(signature, cache=True, **_OPTIONS)(function)
+            return decorator(signature, cache=cache, **_OPTIONS)(function)
         except (RuntimeError, OSError):  # No folder is writable, or the disk is full.
             return decorator(signature, **_OPTIONS)(function)
 

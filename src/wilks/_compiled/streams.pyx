@@ -4,19 +4,12 @@ The bits come from Doty-Humphrey's SFC64, held in a plain struct because NumPy's
 cannot be seeded without the GIL. The variates come from NumPy.
 """
 
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t
 
 import numpy as np
 
 
 cdef extern from "numpy/random/distributions.h" nogil:
-    ctypedef struct bitgen_t:
-        void* state
-        uint64_t (*next_uint64)(void*) noexcept nogil
-        uint32_t (*next_uint32)(void*) noexcept nogil
-        double (*next_double)(void*) noexcept nogil
-        uint64_t (*next_raw)(void*) noexcept nogil
-
     void random_standard_normal_fill(bitgen_t*, Py_ssize_t, double*)
     double random_standard_gamma(bitgen_t*, double)
     int64_t random_poisson(bitgen_t*, double)
@@ -40,7 +33,7 @@ cdef double next_uniform(void* state) noexcept nogil:
     return (next_bits(state) >> 11) * (1.0 / 9007199254740992.0)
 
 
-cdef inline bitgen_t source(Stream* stream) noexcept nogil:
+cdef bitgen_t source(Stream* stream) noexcept nogil:
     return bitgen_t(stream, next_bits, next_half, next_uniform, next_bits)
 
 

@@ -118,6 +118,10 @@ class CrossedForm(Form):
         self.values = np.zeros(levels * len(inner.values))
         self.lower = np.concatenate([part.lower for part in parts])
         self.upper = np.concatenate([part.upper for part in parts])
+        # The factors share one scale. Holding the inner one's first variance at one removes it.
+        self.pinned = outer is not None and isinstance(inner, FreeForm | ScaledForm)
+        if self.pinned:
+            self.lower[-len(inner.lower)] = self.upper[-len(inner.lower)] = 1.0
         self.n_starts = max(1 if outer is None else 2, *(part.n_starts for part in parts))
         require_modest(len(self.lower), len(self.values))
 
@@ -130,8 +134,11 @@ class CrossedForm(Form):
         grid = variances.reshape(self.levels, -1)
         if self.outer is None:
             return np.concatenate([self.inner.start(block, rho) for block in grid])
-        inner = self.inner.start(grid.mean(axis=0) / grid.mean(), rho)
-        return np.append(self.outer.start(grid.mean(axis=1), rho), inner)
+        profile = grid.mean(axis=0) / grid[:, 0].mean()
+        inner = self.inner.start(profile, rho)
+        if self.pinned and inner[0] != 1.0:  # One variance for all occasions.
+            inner, profile = self.inner.start(np.ones(len(profile)), rho), np.ones(1)
+        return np.append(self.outer.start(grid.mean(axis=1) / profile.mean(), rho), inner)
 
 
 class CustomForm(Form):

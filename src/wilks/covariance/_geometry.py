@@ -74,7 +74,9 @@ def face_at(model: Model, theta: Floats, information: Floats, closeness: float) 
         return bool(precision > 0 and distance * np.sqrt(precision) <= closeness)
 
     bounded, cones = [], []
-    for index in np.flatnonzero(np.isfinite(lower) | np.isfinite(upper)).tolist():
+    for index in np.flatnonzero(
+        (np.isfinite(lower) | np.isfinite(upper)) & (lower < upper)
+    ).tolist():
         if is_near(min(theta[index] - lower[index], upper[index] - theta[index]), axes[index]):
             axes[index, index] = (
                 1 if theta[index] - lower[index] < upper[index] - theta[index] else -1

@@ -50,10 +50,11 @@ class Satterthwaite:
         self._solution, design = solution, solution.model.study.design
         self._to_basis = design.inverse_triangle
         likelihood = solution.layout.likelihood(0, design.rank, solution.restricted)
-        axes = np.delete(solution.face.axes, solution.face.constrained, axis=1)
+        lower, upper = solution.model.bounds
+        known = [*solution.face.constrained, *np.flatnonzero(lower == upper)]
+        axes = np.delete(solution.face.axes, known, axis=1)
         precision = (axes * (solution.information @ axes)).sum(axis=0)
         steps = (axes[:, precision > 0] / np.sqrt(precision[precision > 0])).T
-        lower, upper = solution.model.bounds
         hessian, slopes = np.zeros((len(steps), len(steps))), []
         for index, step in enumerate(steps):
             # A ten-thousandth of a standard error, or less beside a bound.

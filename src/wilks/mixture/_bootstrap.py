@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from wilks._arrays import Floats
+from wilks.mixture._engine import Parameters, build_evaluator, build_search
 from wilks.mixture._input import require_size
 from wilks.mixture._replicates import Comparison, Simulator
 from wilks.mixture._sample import MOST_DISTINCT, Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution
-from wilks.mixture.gaussian.engine import Parameters, build_evaluator, build_search
+from wilks.mixture.listed.engine import limits
 
 
 def require_simulable(sample: Sample) -> None:
@@ -24,16 +25,36 @@ def require_simulable(sample: Sample) -> None:
     require_size(sample.total, sample.d)
 
 
-def _simulator(sample: Sample, parameters: Parameters) -> Simulator:
-    family = build_evaluator(sample.d, len(parameters.weights))
-    levels = [rounding.levels for rounding in sample.rounding]
-    return Simulator(family, family.pack(*parameters), round(sample.total), sample.steps, levels)
-
-
-def simulate_columns(sample: Sample, parameters: Parameters, seed: int, index: int) -> Floats:
-    """Replicate `index` of the sample, as centred columns (d, n)."""
+def build_simulator(sample: Sample, settings: Settings, parameters: Parameters) -> Simulator:
+    """It draws centred data sets that are rounded, and have gaps and trials, as the sample has."""
     require_simulable(sample)
-    return _simulator(sample, parameters).simulate(seed, index)
+    family = build_evaluator(sample, settings, len(parameters.weights))
+    given, template = len(sample.columns) - sample.d, None
+    if given or sample.incomplete:
+        repeats = (
+            1
+            if sample.frequency is None
+            else np.round(sample.frequency[: sample.n_rows]).astype(np.intp)
+        )
+        template = np.ascontiguousarray(
+            np.repeat(sample.columns[:, : sample.n_rows], repeats, axis=1)
+        )
+    return Simulator(
+        family,
+        family.pack(*parameters),
+        round(sample.total),
+        np.append(sample.steps, np.zeros(given)),
+        np.append(sample.origin - sample.centre, np.zeros(given)),
+        [*(rounding.levels for rounding in sample.rounding), *[np.zeros(0)] * given],
+        (-np.inf, np.inf) if settings.listing is None else limits(settings.listing),
+        template,
+    )
+
+
+def most_distinct(sample: Sample) -> int:
+    """How many distinct rows of a replicate are worth counting: none, unless they repeat much."""
+    repeats = (sample.discrete or sample.steps.all()) and sample.n_rows < 0.6 * sample.total
+    return MOST_DISTINCT if repeats else 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -47,27 +68,24 @@ class ComponentTest:
     k: int
     penalty: float
 
-    def _comparison(self) -> tuple[Comparison, Floats]:
+    def comparison(self) -> tuple[Comparison, Floats]:
+        """The compiled test, and the null's parameters."""
         sample, penalty = self.sample, self.penalty
         n_starts = [self.settings.starts_for(k, penalised=penalty > 0) for k in range(self.k + 1)]
-        family, null = build_search(sample, self.null_settings, self.k, 1, penalty=penalty)
-        _, alternative = build_search(sample, self.settings, self.k, n_starts[-1], penalty=penalty)
+        size = len(self.null.parameters.weights)
+        family, null = build_search(sample, self.null_settings, size, 1, penalty=penalty)
+        _, alternative = build_search(sample, self.settings, self.k, max(n_starts), penalty=penalty)
         return Comparison(null, alternative, n_starts), family.pack(*self.null.parameters)
 
     def statistic(self) -> float:
         """The statistic of the data."""
-        comparison, theta = self._comparison()
+        comparison, theta = self.comparison()
         return comparison.observe(self.sample.rows(), theta, self.null.loglik)
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
         statistics = np.empty(stop - start)
-        # Counting repeats pays only where rounding makes many.
-        repeats = self.sample.steps.all() and self.sample.n_rows < 0.6 * self.sample.total
-        self._comparison()[0].replicate(
-            _simulator(self.sample, self.null.parameters),
-            MOST_DISTINCT if repeats else 0,
-            seed,
-            start,
-            statistics,
+        simulator = build_simulator(self.sample, self.null_settings, self.null.parameters)
+        self.comparison()[0].replicate(
+            simulator, most_distinct(self.sample), seed, start, statistics
         )
         return statistics

@@ -6,12 +6,13 @@ import numpy as np
 
 from wilks._arrays import Floats
 from wilks._text import counted, listed
+from wilks.mixture._engine import Parameters, build_evaluator
 from wilks.mixture._family import Flag
+from wilks.mixture._rows import MISSING
 from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution
 from wilks.mixture.distribution import ROWS_PER_BLOCK
-from wilks.mixture.gaussian.engine import Parameters, build_evaluator
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -25,10 +26,10 @@ class Classification:
     constant: Floats  # (k, d): the value that a class's rows all share in a column, or NaN
 
 
-def classify(sample: Sample, parameters: Parameters) -> Classification:
+def classify(sample: Sample, settings: Settings, parameters: Parameters) -> Classification:
     """Classify the sample in blocks, so that nothing of size n by k is held."""
-    k, d = parameters.means.shape
-    family = build_evaluator(d, k)
+    k, d = len(parameters.weights), sample.d
+    family = build_evaluator(sample, settings, k)
     theta = family.pack(*parameters)
     sizes, certainty, entropy, log_certainty = np.zeros(k), np.zeros(k), 0.0, 0.0
     first_row, varies = np.full((k, d), np.nan), np.zeros((k, d), dtype=bool)
@@ -42,7 +43,7 @@ def classify(sample: Sample, parameters: Parameters) -> Classification:
         entropy -= float(((shares * np.log(shares + 1e-300)).sum(axis=0) * frequency).sum())
         log_certainty += float((frequency * np.log(top)).sum())
         for j in np.flatnonzero(~varies.all(axis=1)):
-            own = sample.columns[:, first : first + len(labels)][:, labels == j]
+            own = sample.columns[:d, first : first + len(labels)][:, labels == j]
             if own.size:
                 first_row[j] = np.where(np.isnan(first_row[j]), own[:, 0], first_row[j])
                 varies[j] |= (own != first_row[j][:, None]).any(axis=1)
@@ -51,19 +52,21 @@ def classify(sample: Sample, parameters: Parameters) -> Classification:
         certainty=certainty,
         entropy=entropy,
         log_certainty=log_certainty,
-        constant=np.where(varies, np.nan, first_row + sample.centre),
+        constant=np.where(
+            varies | (first_row == MISSING) | sample.discrete, np.nan, first_row + sample.centre
+        ),
     )
 
 
-def count_modes(parameters: Parameters) -> int:
-    """The local maxima of a univariate mixture's density."""
-    means, variances = parameters.means[:, 0], parameters.covariances[:, 0, 0]
+def count_modes(weights: Floats, means: Floats, variances: Floats) -> int:
+    """The local maxima of the density of a mixture of univariate normals."""
+    variances = np.maximum(variances, (1e-13 * np.ptp(means)) ** 2 + 1e-200)
     # Every component gets a grid on its own scale, so that no narrow peak is stepped over.
     grid = np.sort((means + np.sqrt(variances) * np.linspace(-8, 8, 801)[:, None]).ravel())
     rising = []
     for points in np.array_split(grid, len(means)):
         pull = (means - points[:, None]) / variances
-        logs = np.log(parameters.weights) - 0.5 * (np.log(variances) + pull**2 * variances)
+        logs = np.log(weights) - 0.5 * (np.log(variances) + pull**2 * variances)
         slope = (np.exp(logs - logs.max(axis=1, keepdims=True)) * pull).sum(axis=1)
         rising.append(slope > 0)
     signs = np.concatenate(rising)
@@ -88,9 +91,10 @@ def describe_search(solution: Solution, settings: Settings) -> list[str]:
 
 def describe_constraints(parameters: Parameters, sample: Sample, settings: Settings) -> list[str]:
     """A note for each constraint that binds."""
-    rounded = settings.least_scale < 0.5 * sample.steps.max()
+    least_scale = np.exp(settings.least_log_scale(sample.total))
+    rounded = least_scale < 0.5 * sample.steps.max()
     floor = "the floor for rounded data (half a step)" if rounded else repr(settings.constraint)
-    if rounded and settings.least_scale:
+    if rounded and least_scale:
         floor = f"{settings.constraint!r} or {floor}"
     held = "The constraint binds: {which} would be narrower but for "
     templates = {

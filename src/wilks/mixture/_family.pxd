@@ -1,3 +1,5 @@
+from libc.math cimport exp, pow
+
 from wilks._compiled.arena cimport Arena
 from wilks._compiled.streams cimport Stream
 from wilks.mixture._rows cimport Table
@@ -41,6 +43,11 @@ cdef inline void raise_flag(double* component, int flag) noexcept nogil:
     component[<int>FLAGS] = <int>component[<int>FLAGS] | flag
 
 
+cdef inline double size_factor(double rows) noexcept nogil:
+    """The size floor over the pooled variance. Any lower could not be told from rounding error."""
+    return max(exp(-pow(rows, 2.0 / 3.0)), 1e-12)
+
+
 cdef class Family:
     cdef Arena memory
     cdef Table rows
@@ -56,6 +63,7 @@ cdef class Family:
     cdef double work_done
 
     cdef int allocate(self, size_t kernel, Py_ssize_t extra_scratch, workers) except -1
+    cdef int load(self, Table rows) except -1 nogil
     cdef double sweep(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,
         Py_ssize_t options, double* sums, double* scratch,
@@ -88,11 +96,13 @@ cdef class Family:
 
 
 cdef class Starts:
+    cdef Py_ssize_t n_rounds  # of retries, while they help
+
     cdef int survey(self, const double* base, Py_ssize_t k) except -1 nogil
     cdef bint propose(
         self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
-    ) noexcept nogil
+    ) except -1 nogil
     cdef bint rescue(
         self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
     ) except -1 nogil
-    cdef bint retry(self, double* theta, Py_ssize_t k, Py_ssize_t j) noexcept nogil
+    cdef bint retry(self, double* theta, Py_ssize_t k, Py_ssize_t j) except -1 nogil

@@ -40,6 +40,11 @@ cdef class Family:
         self.sums = self.memory.take(self.capacity * self.n_sums)
         return 0
 
+    cdef int load(self, Table rows) except -1 nogil:
+        """Work on these rows from now on."""
+        self.rows = rows
+        return 0
+
     cdef double sweep(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,
         Py_ssize_t options, double* sums, double* scratch,
@@ -206,7 +211,7 @@ cdef class Starts:
 
     cdef bint propose(
         self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
-    ) noexcept nogil:
+    ) except -1 nogil:
         """Write start number `index`, unprepared. False if there is none."""
 
     cdef bint rescue(
@@ -214,5 +219,5 @@ cdef class Starts:
     ) except -1 nogil:
         """Like `propose`, for groups too small for it to hit. These see every row of long data."""
 
-    cdef bint retry(self, double* theta, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
+    cdef bint retry(self, double* theta, Py_ssize_t k, Py_ssize_t j) except -1 nogil:
         """Alter component j of a finished fit, if another run from there might do better."""

@@ -1,32 +1,34 @@
 """Fitting one mixture."""
 
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from wilks._arguments import Seed, whole_number
+from wilks._arguments import Seed
 from wilks._compiled.threads import Workers
 from wilks._progress import progress_bar
 from wilks._warnings import ConvergenceWarning, warn
 from wilks.mixture._diagnostics import describe_search
+from wilks.mixture._engine import Parameters, from_distribution, obstacle, read_data
 from wilks.mixture._result import MixtureFit
-from wilks.mixture._sample import Sample, read_sample
-from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, Settings, read_settings
+from wilks.mixture._sample import Sample
+from wilks.mixture._settings import MAX_ITER, TOL, Settings, read_settings
 from wilks.mixture._solution import Solver
+from wilks.mixture.components import Component, Normal
 from wilks.mixture.constraints import Constraint
 from wilks.mixture.distribution import Mixture
-from wilks.mixture.gaussian.engine import Parameters, obstacle
 
 
 def fit(
     x: Any,
-    components: int,
+    components: int | Sequence[Component],
     *,
-    family: str = "normal",
+    family: str | Component = "normal",
     covariance: str = "VVV",
     constraint: Constraint | None = None,
+    weights: Sequence[float] | None = None,
     sample_weight: Any = None,
     resolution: Any = "auto",
+    missing: str = "raise",
     init: Mixture | MixtureFit | None = None,
     n_starts: int | None = None,
     max_iter: int = MAX_ITER,
@@ -42,19 +44,25 @@ def fit(
     x
         Values (n,) or rows (n, d): an array, list, Series or data frame.
     components
-        The number of components.
+        The number of components, or a list in which given parameters are fixed and omitted ones
+        are estimated, such as `[Normal(mean=0, sd=1), Normal(sd=1)]`.
     family
-        The kind of component: "normal".
+        With a number, the kind: "normal", "t", "uniform", "exponential", "gamma", "poisson",
+        "negative-binomial", "bernoulli", "categorical", or a component such as `Binomial(trials=n)`.
     covariance
         One of mclust's 14 codes ("E" or "V" for one column), or scikit-learn's "full", "tied",
         "diag" or "spherical".
     constraint
-        `SizeFloor()` (the default), `Floor(scale)` or `Ratio(c)`.
+        `SizeFloor()` (the default), `Floor(scale)`, `Ratio(c)` or `ShrinkingFloor(exponent)`.
+    weights
+        Fixes the mixing weights.
     sample_weight
         How many times each row was observed.
     resolution
         The step to which the data were rounded: one number, one for each column, None if they
         were not, or "auto" to detect it from ties.
+    missing
+        "ignore" fits normal, Bernoulli and categorical mixtures to the values that each row has.
     init
         A mixture to start from. It is the only start unless `n_starts` is given.
     n_starts
@@ -70,19 +78,19 @@ def fit(
     progress
         Whether to show a bar; by default, on long work in a terminal or notebook.
     """
-    k = whole_number("components", components, 1, MOST_COMPONENTS)
-    sample = read_sample(x, sample_weight, resolution)
-    settings = read_settings(
-        sample.d,
+    settings, k = read_settings(
+        components,
         family=family,
-        covariance=covariance,
+        weights=weights,
         constraint=constraint,
+        missing=missing,
         n_starts=n_starts,
         max_iter=max_iter,
         tol=tol,
         rng=rng,
     )
-    start = None if init is None else _read_init(init, sample, k)
+    sample, settings = read_data(x, settings, covariance, sample_weight, resolution)
+    start = None if init is None else _read_init(init, sample, settings, k)
     result = fit_up_to(sample, settings, k, start=start, n_jobs=n_jobs, progress=progress)[-1]
     warn_if_unconverged(result)
     return result
@@ -98,7 +106,7 @@ def fit_up_to(
     progress: bool | None,
 ) -> list[MixtureFit]:
     """The fit of k components, after the smaller fits that its search needed."""
-    if reason := obstacle(sample, settings.model, k):
+    if reason := obstacle(sample, settings, k):
         raise ValueError(reason)
     solutions = []
     with Workers(n_jobs) as workers, progress_bar(k, "component", progress) as advance:
@@ -108,7 +116,9 @@ def fit_up_to(
         for solution in solver.chain(k, [] if start is None else [start]):
             solutions.append(solution)
             advance(1)
-    return [MixtureFit(sample, settings, solution) for solution in solutions]
+    fits = [MixtureFit(sample, settings, solution) for solution in solutions]
+    fits[-1]._require_possible()
+    return fits
 
 
 def warn_if_unconverged(result: MixtureFit) -> None:
@@ -118,17 +128,20 @@ def warn_if_unconverged(result: MixtureFit) -> None:
         warn(f"With {result.name}: {note}", ConvergenceWarning)
 
 
-def _read_init(init: object, sample: Sample, k: int) -> Parameters:
+def _read_init(init: object, sample: Sample, settings: Settings, k: int) -> Parameters:
     if not isinstance(init, Mixture | MixtureFit):
         raise TypeError(
             f"init must be a Mixture or an earlier fit, not {type(init).__name__}. For example: "
             "Mixture([Normal(0, 1), Normal(3, 1)], [0.5, 0.5])."
         )
-    if init.means.shape != (k, sample.d):
+    start = init if isinstance(init, Mixture) else init.distribution
+    if (shape := (len(start.components), start.components[0]._columns)) != (k, sample.d):
         raise ValueError(
-            f"init has {len(init.means)} components in {init.means.shape[1]} columns, but the fit "
-            f"needs {k} in {sample.d}."
+            f"init has {shape[0]} components in {shape[1]} columns, but the fit needs {k} in {sample.d}."
         )
-    return Parameters(
-        init.weights, init.means - sample.centre, init.covariances, np.zeros(k, dtype=np.int64)
-    )
+    wanted = [Normal()] * k if settings.listing is None else settings.listing.first(k)
+    if not all(a._contains(b) for a, b in zip(wanted, start.components, strict=True)):
+        raise ValueError(
+            f"init must have the kinds and fixed values of {list(wanted)}, in that order."
+        )
+    return from_distribution(sample, settings, start)

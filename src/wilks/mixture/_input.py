@@ -2,7 +2,7 @@
 
 import decimal
 import numbers
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from wilks._arrays import Floats, padded_zeros
 from wilks._text import counted, listed
+from wilks.mixture._rows import MISSING
 
 MOST_COLUMNS = 1_000
 MOST_VALUES = 1_000_000_000
@@ -40,10 +41,17 @@ def label_columns(names: Sequence[Hashable] | None, d: int, columns: Sequence[in
     return f"column{plural} {listed(names[c] if names else int(c) for c in columns)}"
 
 
-def read_columns(x: Any, wanted: Sequence[Hashable] | None = None) -> Columns:
+def read_columns(
+    x: Any,
+    wanted: Sequence[Hashable] | None = None,
+    *,
+    missing: bool = False,
+    recode: Callable[[int, NDArray[Any]], NDArray[Any]] | None = None,
+) -> Columns:
     """Copy an array, list, Series, data frame or dict of columns.
 
-    If both `x` and `wanted` have names, columns are picked by name.
+    If both `x` and `wanted` have names, columns are picked by name. With `missing`, NaN is
+    allowed and becomes `MISSING`. `recode` turns a column's labels into numbers.
     """
     raw, names = _split(x)
     if (
@@ -52,9 +60,9 @@ def read_columns(x: Any, wanted: Sequence[Hashable] | None = None) -> Columns:
         and names != tuple(wanted)
         and (len(names) > 1 or len(wanted) > 1)
     ):
-        if missing := [name for name in wanted if names.count(name) != 1]:
+        if absent := [name for name in wanted if names.count(name) != 1]:
             raise ValueError(
-                f"The model was fitted to columns {listed(wanted)}, but {listed(missing)} must "
+                f"The model was fitted to columns {listed(wanted)}, but {listed(absent)} must "
                 f"appear once among these: {listed(names)}. Rename them, or pass an array."
             )
         raw, names = [raw[names.index(name)] for name in wanted], tuple(wanted)
@@ -63,7 +71,10 @@ def read_columns(x: Any, wanted: Sequence[Hashable] | None = None) -> Columns:
     n, d = len(raw[0]), len(raw)
     require_size(n, d)
     columns = Columns(padded_zeros(d, n), n, names)
-    raw = [_numeric(column, columns.label(c)) for c, column in enumerate(raw)]
+    raw = [
+        _numeric(recode(c, column) if recode else column, columns.label(c))
+        for c, column in enumerate(raw)
+    ]
     # In blocks, so that a row-major source is read from memory once.
     for first in range(0, n, _ROWS_PER_COPY):
         rows = slice(first, min(first + _ROWS_PER_COPY, n))
@@ -71,7 +82,9 @@ def read_columns(x: Any, wanted: Sequence[Hashable] | None = None) -> Columns:
             columns.values[c, rows] = column[rows]
         block = columns.values[:, rows]
         if not (block.min() >= -LARGEST_VALUE and block.max() <= LARGEST_VALUE):
-            _refuse_values(raw, columns, getattr(x, "index", None))
+            if not missing or (np.abs(block) > LARGEST_VALUE).any():
+                _refuse_values(raw, columns, getattr(x, "index", None), missing)
+            block[np.isnan(block)] = MISSING
     return columns
 
 
@@ -155,8 +168,11 @@ def _numeric(column: NDArray[Any], label: str) -> NDArray[Any]:
     )
 
 
-def _refuse_values(raw: Sequence[NDArray[Any]], columns: Columns, index: Any) -> None:
+def _refuse_values(
+    raw: Sequence[NDArray[Any]], columns: Columns, index: Any, missing: bool
+) -> None:
     bad = [~(np.abs(column.astype(np.float64, copy=False)) <= LARGEST_VALUE) for column in raw]
+    bad = [mask & ~(np.isnan(column) & missing) for mask, column in zip(bad, raw, strict=True)]
     row, column = min((int(mask.argmax()), c) for c, mask in enumerate(bad) if mask.any())
     value = float(raw[column][row])
     place = f"row {row}"
@@ -171,5 +187,5 @@ def _refuse_values(raw: Sequence[NDArray[Any]], columns: Columns, index: Any) ->
     raise ValueError(
         f"There is {kind} in {columns.label(column)}, {place}; in all, "
         f"{counted(sum(map(np.count_nonzero, bad)), 'value')} missing or infinite. "
-        "Drop or fill such rows first, empty ones included."
+        "Drop or fill such rows first, empty ones included; normal and categorical mixtures can also take missing='ignore'."
     )

@@ -32,11 +32,12 @@ SWEEP = types.float64(
 
 
 @jit(inline=True)
-def normalise(scratch: Any, k: int, size: int, frequency: Any, options: int) -> Any:
+def normalise(scratch: Any, pitch: int, k: int, size: int, frequency: Any, options: int) -> Any:
     """Turn a tile's log2(weight * density) into responsibilities; return its log-likelihood.
 
+    Component j is at scratch[j * pitch].
     Responsibilities are multiplied by the rows' frequencies, and are zero past `size`. With
-    `PER_ROW`, each row's log-density is left at scratch[k * TILE].
+    `PER_ROW`, each row's log-density is left at scratch[k * pitch].
     """
     logs = full(0.0, _DEPTH)
     # Each factor lies in [1, k], so a tile's product cannot overflow and needs one logarithm.
@@ -47,23 +48,23 @@ def normalise(scratch: Any, k: int, size: int, frequency: Any, options: int) -> 
         first = top
         owner = full(0.0, _DEPTH)
         for j in range(1, k):
-            term = load_rows(scratch, j * TILE + row, WIDTH, _DEPTH)
+            term = load_rows(scratch, j * pitch + row, WIDTH, _DEPTH)
             owner = where(term > top, j, owner)
             top = maximum(term, top)
         density, displaced = full(1.0, _DEPTH), full(1.0, _DEPTH)
         for j in range(1, k):
-            term = load_rows(scratch, j * TILE + row, WIDTH, _DEPTH)
+            term = load_rows(scratch, j * pitch + row, WIDTH, _DEPTH)
             term = exp2(where(owner == j, first, term) - top)
             density += term
             displaced = where(owner == j, term, displaced)
-            store(scratch, j * TILE + row, where(owner == j, 1.0, term))
+            store(scratch, j * pitch + row, where(owner == j, 1.0, term))
         present = lane_numbers(_DEPTH) < size - row
         if options & (_WEIGHTED | PER_ROW):
             count = full(1.0, _DEPTH)
             if options & _WEIGHTED:
                 count = load_rows(frequency, row, WIDTH, _DEPTH)
             log_density = top * LOG_2 + log(density)
-            store(scratch, k * TILE + row, log_density)
+            store(scratch, k * pitch + row, log_density)
             logs += where(present, count * log_density, 0.0)
             share = where(present, count / density, 0.0)
         else:
@@ -73,6 +74,6 @@ def normalise(scratch: Any, k: int, size: int, frequency: Any, options: int) -> 
         store(scratch, row, displaced * share)
         for j in range(1, k):
             store(
-                scratch, j * TILE + row, load_rows(scratch, j * TILE + row, WIDTH, _DEPTH) * share
+                scratch, j * pitch + row, load_rows(scratch, j * pitch + row, WIDTH, _DEPTH) * share
             )
     return total(logs + log(product))

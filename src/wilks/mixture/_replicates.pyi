@@ -1,15 +1,23 @@
 from collections.abc import Sequence
 
-from wilks._arrays import Floats
+from wilks._arrays import Floats, Integers
 from wilks.mixture._family import Family
 from wilks.mixture._rows import Rows
 from wilks.mixture._search import Search
 
 class Simulator:
     def __init__(
-        self, family: Family, theta: Floats, n: int, steps: Floats, levels: Sequence[Floats]
+        self,
+        family: Family,
+        theta: Floats,
+        n: int,
+        steps: Floats,
+        origins: Floats,
+        levels: Sequence[Floats],
+        limits: tuple[float, float],
+        template: Floats | None,
     ) -> None: ...
-    def simulate(self, seed: int, index: int) -> Floats: ...
+    def simulate(self, seed: int, index: int, labels: Integers | None = None) -> Floats: ...
 
 class Comparison:
     def __init__(self, null: Search, alternative: Search, n_starts: Sequence[int]) -> None: ...

@@ -9,50 +9,63 @@ from wilks._compiled.arena cimport Arena
 from wilks._compiled.linalg cimport copy
 from wilks._compiled.streams cimport Stream, open_stream, uniform
 from wilks.mixture._family cimport WEIGHT, Family
-from wilks.mixture._rows cimport Rows, Table, empty_rows
+from wilks.mixture._rows cimport Rows, Table, empty_rows, is_missing
 from wilks.mixture._search cimport Search
 
 
 cdef class Simulator:
     """Data sets of `n` rows from the mixture `theta`, rounded as the real data were.
 
-    Column c is rounded to multiples of steps[c] if that is positive. Within the range of
-    levels[c], if there are any, it snaps to the nearest of them instead.
+    Column c is rounded to the grid of steps[c] through origins[c], if that step is positive and
+    the result is within `limits`. Within the range of levels[c], if there are any, it snaps to the
+    nearest of them instead. A `template` (columns, n) holds what every replicate keeps: the
+    missing values, and any columns beyond the family's own.
     """
 
     cdef Family family
     cdef Arena memory
     cdef Rows drawn
     cdef const double[:, ::1] theta
-    cdef const double[::1] steps
+    cdef const double[::1] steps, origins
+    cdef const double[:, ::1] template
+    cdef double low, high
     cdef const double[::1] levels
     cdef const Py_ssize_t[::1] level_starts
     cdef double* bounds
     cdef Py_ssize_t* counts
 
-    def __init__(self, Family family, theta, Py_ssize_t n, steps, levels):
+    def __init__(self, Family family, theta, Py_ssize_t n, steps, origins, levels, limits, template):
         cdef Py_ssize_t j
         self.family, self.theta, self.steps, self.memory = family, theta, steps, Arena()
         self.levels = np.concatenate([*levels, [0.0]])
         self.level_starts = np.cumsum([0, *map(len, levels)], dtype=np.intp)
-        self.drawn = empty_rows(n, family.d, False)
+        self.origins, self.template, (self.low, self.high) = origins, template, limits
+        self.drawn = empty_rows(n, len(steps), False)
         self.counts = <Py_ssize_t*>self.memory.take(len(theta))
         self.bounds = self.memory.take(len(theta))
         for j, bound in enumerate(np.cumsum(theta[:, <int>WEIGHT])):
             self.bounds[j] = bound
 
-    cdef void draw(self, Stream* stream) noexcept nogil:
-        """Fill `drawn`, one component after another."""
+    cdef void draw(self, Stream* stream, Py_ssize_t* labels) noexcept nogil:
+        """Fill `drawn`, one component after another unless the rows follow a template."""
         cdef Table* table = &self.drawn.table
         cdef Py_ssize_t k = self.theta.shape[0], i, j, c, first = 0, label
-        cdef double u
+        cdef double u, value
+        cdef bint in_order = self.template is not None
+        for c in range(self.family.d, table.d):
+            copy(&self.template[c, 0], table.n, table.x + c * table.stride)
         for j in range(k):
-            self.counts[j] = table.n if k == 1 else 0
-        for i in range(table.n if k > 1 else 0):
+            self.counts[j] = table.n if k == 1 and not in_order else 0
+        for i in range(table.n if k > 1 or in_order else 0):
             u, label = uniform(stream), 0
             for j in range(k - 1):
                 label += u >= self.bounds[j]
-            self.counts[label] += 1
+            if in_order:
+                self.family.draw(&self.theta[label, 0], stream, table, i, 1)
+                if labels:
+                    labels[i] = label
+            else:
+                self.counts[label] += 1
         for j in range(k):
             self.family.draw(&self.theta[j, 0], stream, table, first, self.counts[j])
             first += self.counts[j]
@@ -65,15 +78,21 @@ cdef class Simulator:
                 )
             elif self.steps[c]:
                 for i in range(c * table.stride, c * table.stride + table.n):
-                    table.x[i] = self.steps[c] * nearbyint(table.x[i] / self.steps[c])
+                    value = nearbyint((table.x[i] - self.origins[c]) / self.steps[c])
+                    value = self.origins[c] + self.steps[c] * value
+                    if self.low < value < self.high:
+                        table.x[i] = value
+            for i in range(table.n if in_order else 0):
+                if is_missing(self.template[c, i]):
+                    table.x[c * table.stride + i] = self.template[c, i]
 
-    def simulate(self, uint64_t seed, uint64_t index):
-        """The columns (d, n) of replicate `index`."""
+    def simulate(self, uint64_t seed, uint64_t index, Py_ssize_t[::1] labels=None):
+        """The columns (d, n) of replicate `index`. With a template, `labels` gets the components."""
         cdef Stream stream
         cdef Table* table = &self.drawn.table
         open_stream(&stream, seed, index)
         with nogil:
-            self.draw(&stream)
+            self.draw(&stream, NULL if labels is None else &labels[0])
         return np.asarray(<double[:table.d, :table.stride]>table.x)[:, :table.n].copy()
 
 
@@ -110,7 +129,7 @@ cdef class Comparison:
         cdef Py_ssize_t record = self.null.family.record, size, last = self.n_starts.shape[0] - 1
         cdef bint penalised = self.alternative.family.anchor(theta, k)
         cdef double value
-        self.alternative.family.rows = self.null.family.rows
+        self.alternative.family.load(self.null.family.rows)
         copy(theta, k * record, self.base)
         # A null that no constraint holds is already the penalised maximum: it is the anchor.
         if penalised and self.null.family.constrained(theta, k):
@@ -132,7 +151,7 @@ cdef class Comparison:
         """The statistic of the data, whose null fit is `theta`."""
         cdef double statistic
         self.alternative.expect_rows(rows.table.n)
-        self.null.family.rows = rows.table
+        self.null.family.load(rows.table)
         with nogil:
             statistic = self.gain(&theta[0, 0], theta.shape[0], loglik)
         return statistic
@@ -153,9 +172,10 @@ cdef class Comparison:
         with nogil:
             for i in range(out.shape[0]):
                 open_stream(&stream, seed, first + i)
-                simulator.draw(&stream)
-                self.null.family.rows = drawn[0]
+                simulator.draw(&stream, NULL)
                 if most_distinct and distinct.collapse(drawn):
-                    self.null.family.rows = distinct.table
+                    self.null.family.load(distinct.table)
+                else:
+                    self.null.family.load(drawn[0])
                 self.null.refine(&simulator.theta[0, 0], k)
                 out[i] = self.gain(self.null.runs[0].best, k, self.null.runs[0].loglik)

@@ -12,16 +12,17 @@ from wilks._arrays import Floats, Integers, frozen
 from wilks.inference import Relation, Replicator
 from wilks.inference.criteria import HasCriteria
 from wilks.mixture import _diagnostics, _nesting
-from wilks.mixture._bootstrap import simulate_columns
+from wilks.mixture._bootstrap import build_simulator
+from wilks.mixture._engine import build_evaluator, count_parameters, estimates, obstacle, read_data
 from wilks.mixture._family import Flag
-from wilks.mixture._sample import Sample, read_sample
+from wilks.mixture._rows import MISSING
+from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution, Solver
-from wilks.mixture.components import Normal
+from wilks.mixture.components import Categorical, Component, Normal
 from wilks.mixture.constraints import Constraint, SizeFloor
-from wilks.mixture.distribution import Mixture
-from wilks.mixture.gaussian.engine import obstacle
-from wilks.mixture.gaussian.models import count_parameters
+from wilks.mixture.distribution import Mixture, decode
+from wilks.mixture.listed._interface import IMPOSSIBLE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,11 +33,12 @@ _MOST_COLUMNS_PRINTED = 4
 
 class MixtureFingerprint(NamedTuple):
     data: str
+    support: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureFit(HasCriteria):
-    """A maximum-likelihood mixture. Components are ordered by their means, first column first."""
+    """A maximum-likelihood mixture. Listed components keep their order; others go by their means."""
 
     _sample: Sample
     _settings: Settings
@@ -54,23 +56,27 @@ class MixtureFit(HasCriteria):
 
     @property
     def covariance(self) -> str:
-        """The covariance model's code."""
+        """The covariance model's code; for other than plain normals, the kinds of component."""
         return self._settings.model
 
     @property
     def weights(self) -> Floats:
         """Shape (k,)."""
-        return frozen(self._solution.parameters.weights.view())
+        return frozen(np.array(self._solution.parameters.weights))
 
     @property
     def means(self) -> Floats:
         """Shape (k, d)."""
-        return frozen(self._solution.parameters.means + self._sample.centre)
+        if self._settings.listing:
+            return self.distribution.means
+        return frozen(np.asarray(self._solution.parameters.means + self._sample.centre))
 
     @property
     def covariances(self) -> Floats:
         """Shape (k, d, d)."""
-        return frozen(self._solution.parameters.covariances.view())
+        if self._settings.listing:
+            return self.distribution.covariances
+        return frozen(np.array(self._solution.parameters.covariances))
 
     @property
     def loglik(self) -> float:
@@ -79,7 +85,7 @@ class MixtureFit(HasCriteria):
 
     @property
     def n_params(self) -> int:
-        return count_parameters(self.covariance, self._sample.d, self.k)
+        return count_parameters(self._sample, self._settings, self.k)
 
     @property
     def n_obs(self) -> float:
@@ -120,15 +126,23 @@ class MixtureFit(HasCriteria):
         """Each column's rounding step; zero where it is continuous."""
         return self._sample.steps
 
+    @property
+    def components(self) -> tuple[Component, ...]:
+        """The fitted components, with every parameter filled in."""
+        return self.distribution.components
+
     @cached_property
     def distribution(self) -> Mixture:
-        pairs = zip(self.means, self.covariances, strict=True)
-        components = [Normal(mean, covariance=covariance) for mean, covariance in pairs]
-        return Mixture(components, self.weights, names=self._sample.names)
+        return Mixture(
+            estimates(self._sample, self._settings, self._solution.parameters),
+            self.weights,
+            names=self._sample.names,
+            missing="ignore" if self._settings.ignores_missing else "raise",
+        )
 
     @cached_property
     def _classes(self) -> _diagnostics.Classification:
-        return _diagnostics.classify(self._sample, self._solution.parameters)
+        return _diagnostics.classify(self._sample, self._settings, self._solution.parameters)
 
     @property
     def icl(self) -> float:
@@ -152,20 +166,32 @@ class MixtureFit(HasCriteria):
         return self._classes.certainty / np.maximum(self._classes.sizes, 1e-300)
 
     @property
+    def _is_univariate_normal(self) -> bool:
+        listing = self._settings.listing
+        return self._sample.d == 1 and (
+            not listing or all(isinstance(c, Normal) for c in listing.components)
+        )
+
+    @property
     def n_modes(self) -> int | None:
-        """The peaks of the fitted density. None with several columns."""
-        return _diagnostics.count_modes(self._solution.parameters) if self._sample.d == 1 else None
+        """The peaks of the fitted density. None unless it is of univariate normals."""
+        if not self._is_univariate_normal:
+            return None
+        means = self.means[:, 0]
+        return _diagnostics.count_modes(self.weights, means - means[0], self.covariances[:, 0, 0])
 
     @property
     def separation(self) -> Floats | None:
         """The k - 1 gaps between neighbouring means, over the pair's root-mean variance.
 
-        This is Ashman's D; two like components make two modes above 2. None with several columns.
+        This is Ashman's D; two like components make two modes above 2. None unless the components
+        are univariate normals.
         """
-        if self._sample.d > 1:
+        if not self._is_univariate_normal:
             return None
-        variances = self.covariances[:, 0, 0]
-        gaps: Floats = np.diff(self._solution.parameters.means[:, 0])
+        order = np.argsort(self.means[:, 0])
+        variances = self.covariances[order, 0, 0] + 1e-300
+        gaps: Floats = np.diff(self.means[order, 0])
         return gaps / np.sqrt(0.5 * (variances[:-1] + variances[1:]))
 
     @cached_property
@@ -201,14 +227,21 @@ class MixtureFit(HasCriteria):
         return self.distribution.sample(n, rng, return_labels=return_labels)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each component: weight, means under the columns' names, standard deviations."""
+        """A row for each component: weight, and parameters under the columns' names."""
         import pandas as pd
 
         header, rows = self._parameter_table(self._sample.d)
         return pd.DataFrame(rows, columns=header).rename_axis("component")
 
     def _parameter_table(self, d: int) -> tuple[list[Any], Floats]:
-        names = self._sample.names or (["x"] if d == 1 else [f"x{c}" for c in range(d)])
+        names = self._sample.names or (
+            ["x"] if self._sample.d == 1 else [f"x{c}" for c in range(d)]
+        )
+        if self._settings.listing:
+            cells = [_describe(component, names[:d]) for component in self.components]
+            header = list(dict.fromkeys(key for row in cells for key in row))
+            rows = [[row.get(key, np.nan) for key in header] for row in cells]
+            return ["weight", *header], np.column_stack([self.weights, rows])
         scales = np.sqrt(np.diagonal(self.covariances, axis1=1, axis2=2))
         # A column of the data that is itself called "weight" keeps its name.
         weight = "mixing weight" if "weight" in names else "weight"
@@ -228,12 +261,12 @@ class MixtureFit(HasCriteria):
                 f"{self.n_starts_at_best} of the best {self._solution.n_finished} of "
                 f"{self.n_starts} starts reached this optimum"
             )
-        title = f"Gaussian mixture of {self.name}, {_text.counted(self.n_obs, 'observation')}"
+        title = f"Mixture of {self.name}, {_text.counted(self.n_obs, 'observation')}"
         return _text.summary(title, blocks, self.notes)
 
     @property
     def fingerprint(self) -> MixtureFingerprint:
-        return MixtureFingerprint(self._sample.digest)
+        return MixtureFingerprint(self._sample.digest, self._sample.discrete)
 
     def relation(self, alternative: "MixtureFit", *, penalty: float | None = None) -> Relation:
         """How this fit sits inside `alternative`, for `wilks.lrt`."""
@@ -245,18 +278,58 @@ class MixtureFit(HasCriteria):
         """The compiled bootstrap of a test against more components."""
         return _nesting.plan(self, alternative, penalty) if alternative.k > self.k else None
 
-    def simulate(self, rng: Seed | None = None) -> Floats:
-        """A data set like the one fitted, rounded as it was: shape (n, d), or (n,)."""
-        seed = seed_from(rng)
-        columns = simulate_columns(self._sample, self._solution.parameters, seed, 0)
-        x: Floats = np.random.default_rng(seed).permutation(columns.T + self._sample.centre)
-        return x[:, 0] if self._sample.d == 1 else x
+    def simulate(self, rng: Seed | None = None) -> Any:
+        """A data set like the one fitted, with its rounding and gaps: shape (n, d), or (n,)."""
+        sample, seed = self._sample, seed_from(rng)
+        columns = build_simulator(sample, self._settings, self._solution.parameters).simulate(
+            seed, 0
+        )
+        order = np.random.default_rng(seed).permutation(columns.shape[1])
+        components = self.components
+        trials = [c.trials for c in components if np.ndim(getattr(c, "trials", 0))]
+        if trials and len(trials[0]) == len(order):  # Each row gets a draw with its own trials.
+            order[np.argsort(trials[0])] = order[np.argsort(columns[-1, order], kind="stable")]
+        columns = columns[: sample.d, order]
+        return decode(
+            np.where(columns == MISSING, np.nan, columns + sample.centre[:, None]), components
+        )
 
     def refit(self, data: Any) -> "MixtureFit":
         """The same model and settings, fitted to other data."""
-        sample = read_sample(data, resolution=self.resolution)
+        covariance = "VVV" if self._settings.listing else self.covariance
+        sample, settings = read_data(data, self._settings, covariance, None, self.resolution)
         sample = replace(sample, names=sample.names or self._sample.names)
-        if reason := obstacle(sample, self.covariance, self.k):
+        if reason := obstacle(sample, settings, self.k):
             raise ValueError(reason)
-        *_, solution = Solver(sample, self._settings, self.k).chain(self.k)
-        return MixtureFit(sample, self._settings, solution)
+        *_, solution = Solver(sample, settings, self.k).chain(self.k)
+        refitted = MixtureFit(sample, settings, solution)
+        refitted._require_possible()
+        return refitted
+
+    def _require_possible(self) -> None:
+        if self.loglik > 0.5 * IMPOSSIBLE:
+            return
+        sample, parameters = self._sample, self._solution.parameters
+        family = build_evaluator(sample, self._settings, self.k)
+        worst = family.classify(sample.rows(), family.pack(*parameters))[1].argmin()
+        value = ", ".join(f"{v:g}" for v in sample.columns[: sample.d, worst])
+        raise ValueError(
+            f"No component can have produced the row with the value {value}. Correct it, widen the "
+            "fixed components, or add one that covers it."
+        )
+
+
+def _describe(component: Component, names: Any) -> dict[Any, float]:
+    """A listed component's parameters, by column where there are several."""
+    if isinstance(component, Categorical):
+        items = zip(names, component.levels, component.probabilities, strict=False)
+        return {
+            f"{name}={level}": p for name, *pairs in items for level, p in zip(*pairs, strict=True)
+        }
+    return {
+        parameter if len(names) == 1 else f"{parameter}({name})": value
+        for parameter in component.parameters
+        for name, value in zip(
+            names, np.resize(getattr(component, parameter), len(names)), strict=True
+        )
+    }

@@ -1,12 +1,21 @@
 from wilks._compiled.arena cimport Arena
 
 
+cdef inline bint is_missing(double value) noexcept nogil:
+    return value > 1e65
+
+
 cdef struct Table:
-    # Column c starts at x[c * stride]. Both it and `frequency` can be read to a multiple of 16.
+    # Column c starts at x[c * stride]. Both it and `frequency` can be read 16 rows past the end.
     double* x
     double* frequency  # NULL where every row counts once
     Py_ssize_t n, d, stride
     double total  # the sum of the frequencies
+
+
+cdef struct Entry:
+    double key
+    Py_ssize_t row
 
 
 cdef class Rows:
@@ -21,4 +30,5 @@ cdef class Rows:
     cdef void thin(self, const Table* source) noexcept nogil
 
 
+cdef int by_key(const void* a, const void* b) noexcept nogil
 cdef Rows empty_rows(Py_ssize_t capacity, Py_ssize_t d, bint weighted)

@@ -1,5 +1,7 @@
 from wilks._arrays import Floats
 
+MISSING: float
+
 class Rows:
     @staticmethod
     def view(

@@ -8,6 +8,10 @@ import numpy as np
 from wilks._compiled.streams cimport Stream, open_stream, uniform
 
 
+# Stands for a missing value. Unlike NaN it equals itself, and zero times it is zero.
+MISSING = 1e70
+
+
 cdef class Rows:
     """A view of `n` rows in padded columns (d, stride), with optional frequencies (stride)."""
 
@@ -102,7 +106,7 @@ cdef inline void copy_row(
 cdef Rows empty_rows(Py_ssize_t capacity, Py_ssize_t d, bint weighted):
     """Room for `capacity` rows. Only weighted rows can `collapse` or `thin`."""
     cdef Rows rows = Rows()
-    cdef Py_ssize_t stride = (capacity + 15) // 16 * 16
+    cdef Py_ssize_t stride = (capacity + 7) // 8 * 8 + 16
     rows.memory, rows.capacity = Arena(), capacity
     rows.table = Table(rows.memory.take(d * stride), NULL, capacity, d, stride, capacity)
     if weighted:
@@ -110,3 +114,7 @@ cdef Rows empty_rows(Py_ssize_t capacity, Py_ssize_t d, bint weighted):
         rows.n_slots = 1 << int(2 * capacity).bit_length()
         rows.slots = <Py_ssize_t*>rows.memory.take(rows.n_slots)
     return rows
+
+
+cdef int by_key(const void* a, const void* b) noexcept nogil:
+    return ((<Entry*>a).key > (<Entry*>b).key) - ((<Entry*>a).key < (<Entry*>b).key)

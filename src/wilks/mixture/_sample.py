@@ -10,15 +10,15 @@ import numpy as np
 
 from wilks._arguments import real_number
 from wilks._arrays import Floats, frozen, padded_zeros
+from wilks._text import counted
 from wilks.mixture._input import (
     LARGEST_VALUE,
     Columns,
     label_columns,
-    read_columns,
     read_frequencies,
 )
 from wilks.mixture._rounding import Rounding, describe_coarseness, detect, tally
-from wilks.mixture._rows import Rows
+from wilks.mixture._rows import MISSING, Rows
 
 # Up to this many distinct rows are sorted and counted, so that neither their order nor the
 # choice between repeats and frequencies changes one bit of a fit.
@@ -31,19 +31,22 @@ _MOST_SURVEYED = 100_000
 class Sample:
     """`n_rows` stored rows, which stand for `total` observations."""
 
-    columns: Floats  # (d, stride), less `centre`
+    columns: Floats  # (d and any given columns such as trials, stride), less `centre`
     frequency: Floats | None
     n_rows: int
     total: float
     names: tuple[Hashable, ...] | None
-    centre: Floats  # an observed value of each column, so that every grid passes through zero
+    origin: Floats  # an observed value of each column, and so a point of its grid
+    centre: Floats  # `origin`, or zeros
     spreads: Floats
     rounding: tuple[Rounding, ...]
+    incomplete: bool
+    discrete: bool
     notes: tuple[str, ...]
 
     @property
     def d(self) -> int:
-        return len(self.columns)
+        return len(self.centre)
 
     @property
     def steps(self) -> Floats:
@@ -60,9 +63,12 @@ class Sample:
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(self.centre.tobytes() + self.total.hex().encode())
-        for values in *self.columns, *([] if self.frequency is None else [self.frequency]):
-            digest.update(values[: self.n_rows].data)
+        """The same whether or not the columns are centred."""
+        digest = hashlib.sha256(self.origin.tobytes() + self.total.hex().encode())
+        for values, shift in zip(self.columns, self.origin - self.centre, strict=False):
+            digest.update((values[: self.n_rows] - shift).data)
+        if self.frequency is not None:
+            digest.update(self.frequency[: self.n_rows].data)
         return digest.hexdigest()
 
     @cached_property
@@ -70,9 +76,13 @@ class Sample:
         """The columns that are linear functions of one another, if any are."""
         if self.d == 1:
             return None
-        involved = self._dependent(_survey(self.n_rows, 20 * self.d + 1_000))
-        if involved and self.n_rows > 20 * self.d + 1_000:
-            involved = self._dependent(np.arange(self.n_rows))
+        if self.incomplete:
+            complete = np.flatnonzero(self.columns[:, : self.n_rows].max(axis=0) < MISSING)
+            involved = self._dependent(complete) if len(complete) > 2 * self.d else []
+        else:
+            involved = self._dependent(_survey(self.n_rows, 20 * self.d + 1_000))
+            if involved and self.n_rows > 20 * self.d + 1_000:
+                involved = self._dependent(np.arange(self.n_rows))
         return label_columns(self.names, self.d, involved) if involved else None
 
     def _dependent(self, rows: Any) -> list[int]:
@@ -88,58 +98,89 @@ class Sample:
         return [int(c) for c in np.flatnonzero((loadings > 1e-4).any(axis=1))]
 
 
-def read_sample(x: Any, sample_weight: Any = None, resolution: Any = "auto") -> Sample:
-    """Check and copy the caller's data."""
-    data = read_columns(x)
-    frequency = None
-    if sample_weight is not None:
-        frequency = read_frequencies(sample_weight, data.n)
-        if not frequency[: data.n].all():
-            kept = frequency > 0
-            data, frequency = _repack(data.values[:, kept], frequency[kept], data)
+def read_sample(
+    data: Columns,
+    sample_weight: Any = None,
+    resolution: Any = "auto",
+    *,
+    listed: bool = False,
+    discrete: bool = False,
+    n_given: int = 0,
+) -> Sample:
+    """Reduce and survey the data. Only those of Gaussian fits, not `listed` ones, are centred."""
+    frequency = None if sample_weight is None else read_frequencies(sample_weight, data.n)
+    d, notes = len(data.values) - n_given, []
+    incomplete = bool(data.values.max() == MISSING)
+    kept = None if frequency is None or frequency[: data.n].all() else frequency[: data.n] > 0
+    if incomplete and (blank := (data.values[:d, : data.n] == MISSING).all(axis=0)).any():
+        notes.append(f"Left out, as they hold no value at all: {counted(int(blank.sum()), 'row')}.")
+        kept = ~blank if kept is None else kept & ~blank
+    if kept is not None:
+        data, frequency = _select(data, frequency, np.flatnonzero(kept))
     total = float(data.n if frequency is None else frequency.sum())
+    if total <= 1:
+        raise ValueError(
+            f"The data amount to {total:g} observations, too few to fit anything. Pass one row for "
+            "each observation; sample_weight, if given, holds frequencies, not shares."
+        )
     if distinct := Rows.view(data.values, frequency, 0, data.n, total).distinct(MOST_DISTINCT):
         values, counts = distinct
-        order = np.lexsort(values[::-1])
-        data, frequency = _repack(values[:, order], counts[order], data)
+        order = np.lexsort([*values[::-1], *(values == MISSING if incomplete else ())])
+        data, frequency = _select(Columns(values, len(counts), data.names), counts, order)
         total = float(counts[order].sum())
+    elif incomplete:  # The kernels want rows with the same gaps side by side.
+        data, frequency = _select(data, frequency, np.lexsort(data.values[:, : data.n] == MISSING))
 
-    d, surveyed = len(data.values), _survey(data.n, _MOST_SURVEYED)
-    centre, spreads, rounding, notes = np.empty(d), np.empty(d), [], []
+    surveyed = _survey(data.n, _MOST_SURVEYED)
+    origin, spreads, rounding = np.zeros(d), np.ones(d), []
     for c, given in enumerate(_read_resolution(resolution, d)):
-        column = data.values[c, : data.n]
+        column, label = data.values[c, : data.n], label_columns(data.names, d, [c])
         for rows in surveyed, slice(data.n):
             levels, counts = tally(column[rows], None if frequency is None else frequency[rows])
+            levels, counts = levels[levels < MISSING], counts[levels < MISSING]
             if len(levels) > 1:
                 break
-        centre[c] = levels[len(levels) // 2]
-        spreads[c] = _spread(levels - centre[c], centre[c], data.label(c), total)
-        found = detect(levels - centre[c], counts)
+        if not len(levels):
+            raise ValueError(f"Every value of {label} is missing. Drop the column.")
+        if discrete or (listed and len(levels) == 1):
+            rounding.append(Rounding(0.0, levels[:0]))
+            continue
+        origin[c] = levels[len(levels) // 2]
+        spreads[c] = _spread(levels - origin[c], origin[c], label)
+        found = detect(levels - origin[c], counts)
+        found = Rounding(found.step, levels[: len(found.levels)]) if listed else found
         rounding.append(found if given is None else Rounding(given, levels[:0]))
         if coarseness := describe_coarseness(levels, counts, found.step):
             notes.append(
-                f"The data are not normal at all: {data.label(c)} {coarseness}. Extra "
-                "components may describe that, not separate groups."
+                f"The data are not {'continuous' if listed else 'normal'} at all: {label} "
+                f"{coarseness}. Extra components may describe that, not separate groups."
             )
-        column -= centre[c]
+        if not listed:
+            column -= np.where(column == MISSING, 0.0, origin[c]) if incomplete else origin[c]
     return Sample(
         columns=frozen(data.values),
         frequency=frequency,
         n_rows=data.n,
         total=total,
         names=data.names,
-        centre=frozen(centre),
+        origin=frozen(origin),
+        centre=frozen(np.zeros(d)) if listed else origin,
         spreads=frozen(spreads),
         rounding=tuple(rounding),
+        incomplete=incomplete,
+        discrete=discrete,
         notes=tuple(notes),
     )
 
 
-def _repack(values: Floats, counts: Floats, like: Columns) -> tuple[Columns, Floats | None]:
-    d, n = values.shape
+def _select(data: Columns, frequency: Floats | None, rows: Any) -> tuple[Columns, Floats | None]:
+    d, n = len(data.values), len(rows)
     packed = padded_zeros(d + 1, n)
-    packed[:d, :n], packed[d, :n] = values + 0.0, counts
-    return Columns(packed[:d], n, like.names), None if (counts == 1).all() else packed[d]
+    packed[:d, :n], packed[d, :n] = (
+        data.values[:, rows] + 0.0,
+        1 if frequency is None else frequency[rows],
+    )
+    return Columns(packed[:d], n, data.names), None if (packed[d, :n] == 1).all() else packed[d]
 
 
 def _survey(n: int, most: int) -> Any:
@@ -150,12 +191,7 @@ def _survey(n: int, most: int) -> Any:
     return edges[:-1] + (np.arange(most) * 0.6180339887498949 % 1 * np.diff(edges)).astype(np.intp)
 
 
-def _spread(offsets: Floats, centre: float, label: str, total: float) -> float:
-    if total <= 1:
-        raise ValueError(
-            f"The data amount to {total:g} observations, too few to fit anything. Pass one row for "
-            "each observation; sample_weight, if given, holds frequencies, not shares."
-        )
+def _spread(offsets: Floats, centre: float, label: str) -> float:
     if len(offsets) == 1:
         raise ValueError(
             f"There is no variation in {label}: it is constant at {centre:g}, so it has no "

@@ -163,18 +163,23 @@ cdef class Search:
         cdef Py_ssize_t i, j, k = self.runs[0].k, record = self.family.record
         cdef Py_ssize_t n_started = self.n_started
         cdef double* theta
+        cdef double before
         self.n_finished = self.n_at_optimum = 0
         for i in range(self.n_runs):
             self.n_finished += self.runs[i].n_merged
             if self.runs[0].objective - self.runs[i].objective < SAME_OPTIMUM:
                 self.n_at_optimum += self.runs[i].n_merged
         self.advance(1, self.max_iter, self.tol)
-        for j in range(k if self.runs[0].converged else 0):
-            copy(self.runs[0].best, k * record, self.blank())
-            if self.starts.retry(self.blank(), k, j):
-                self.enter(k, False, 2)
-                self.advance(2, self.max_iter, self.tol)
-                self.n_runs = 1
+        for _ in range(self.starts.n_rounds if self.runs[0].converged else 0):
+            before = self.runs[0].objective
+            for j in range(k):
+                copy(self.runs[0].best, k * record, self.blank())
+                if self.starts.retry(self.blank(), k, j):
+                    self.enter(k, False, 2)
+                    self.advance(2, self.max_iter, self.tol)
+                    self.n_runs = 1
+            if not self.runs[0].objective > before + 1e-6:
+                break
         self.n_started = n_started
         theta = self.runs[0].best
         for i in range(1, k):
@@ -202,17 +207,18 @@ cdef class Search:
     ) except -1 nogil:
         """Search for k + 1 components, from a fit of k and from `n_given` other starts."""
         cdef Py_ssize_t i, n_merged, size = (k + 1) * self.family.record
-        cdef Table every_row = self.family.rows
+        cdef Table every_row = self.family.rows, some_rows
         self.n_runs = self.n_started = 0
         if n_starts and every_row.n > 2 * MOST_ROWS_SCREENED:
             self.sample.thin(&every_row)
-            self.family.rows = self.sample.table
+            some_rows = self.sample.table
             if not every_row.frequency:
-                self.family.rows.frequency = NULL
+                some_rows.frequency = NULL
+            self.family.load(some_rows)
             self.screen(base, k, n_starts)
             self.race()
             self.advance(self.n_runs, self.max_iter, self.loose_tol)
-            self.family.rows = every_row
+            self.family.load(every_row)
             for i in range(self.n_runs):
                 copy(self.runs[i].best, size, self.runs[i].following)
                 n_merged = self.runs[i].n_merged
@@ -241,7 +247,7 @@ cdef class Search:
         cdef const double* first = &given[0, 0, 0] if n_given else NULL
         cdef bint grows = base is not None
         self.expect_rows(rows.table.n)
-        self.family.rows = rows.table
+        self.family.load(rows.table)
         with nogil:
             if grows:
                 self.grow(&base[0, 0], base.shape[0], n_starts, first, n_given)

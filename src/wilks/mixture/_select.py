@@ -10,15 +10,16 @@ from wilks import inference
 from wilks._arguments import Seed, choice, real_number, seed_from, whole_number
 from wilks._compiled.threads import Workers
 from wilks._progress import progress_bar
+from wilks.mixture._engine import obstacle, read_data
 from wilks.mixture._fit import warn_if_unconverged
 from wilks.mixture._result import MixtureFit
-from wilks.mixture._sample import read_sample
 from wilks.mixture._selection import MIXTURE_CRITERIA, Fits, Key, Selection
 from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, read_settings
+from wilks.mixture._singular_bic import singular_bic
 from wilks.mixture._solution import Solution
 from wilks.mixture._survey import Survey
+from wilks.mixture.components import Component
 from wilks.mixture.constraints import Constraint
-from wilks.mixture.gaussian.engine import obstacle
 from wilks.mixture.gaussian.models import MODELS, model_code
 
 _SINGULAR = (
@@ -37,10 +38,11 @@ def select(
     alpha: float = 0.05,
     penalty: float | None = None,
     n_boot: int = 999,
-    family: str = "normal",
+    family: str | Component = "normal",
     constraint: Constraint | None = None,
     sample_weight: Any = None,
     resolution: Any = "auto",
+    missing: str = "raise",
     n_starts: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
@@ -60,30 +62,36 @@ def select(
     covariance
         "all", one model, or a list of them.
     by
-        "aic", "aicc", "bic", "sabic" (BIC adjusted for sample size), "icl", or "lrt". The last
+        "aic", "aicc", "bic", "sabic" (BIC adjusted for sample size), "icl", "sbic" (singular BIC), or "lrt". The last
         takes the covariance model that BIC prefers, and adds components while the test rejects.
     test
         Whether to test k - 1 against k in every row.
     alpha
         The level of each test, for `by="lrt"`.
     """
-    by = choice("by", by, [*MIXTURE_CRITERIA, "lrt"])
+    by = choice("by", by, [*MIXTURE_CRITERIA, "sbic", "lrt"])
     sizes = _read_sizes(k)
     if by == "lrt":
         _require_testable(sizes, real_number("alpha", alpha, 0.0, 1.0), n_boot)
-    sample = read_sample(x, sample_weight, resolution)
-    models = _read_models(covariance, sample.d)
-    settings = read_settings(
-        sample.d,
+    settings, _ = read_settings(
+        1,
         family=family,
-        covariance=models[0],
         constraint=constraint,
+        missing=missing,
         n_starts=n_starts,
         max_iter=max_iter,
         tol=tol,
     )
+    sample, settings = read_data(x, settings, "VVV", sample_weight, resolution)
+    models = [settings.model] if settings.listing else _read_models(covariance, sample.d)
+    if by == "sbic" and not settings.listing:
+        models = _without_shared_parameters(models)
     keys = list(itertools.product(models, sizes))
-    failures = {key: reason for key in keys if (reason := obstacle(sample, *key))}
+    failures = {
+        key: reason
+        for key in keys
+        if (reason := obstacle(sample, replace(settings, model=key[0]), key[1]))
+    }
     largest = dict(key for key in keys if key not in failures)
     criterion = "bic" if by == "lrt" else by
 
@@ -96,7 +104,7 @@ def select(
 
     with Workers(n_jobs) as workers, progress_bar(sum(largest.values()), "fit", progress) as tick:
         survey = Survey(sample, settings, largest, workers)
-        if len(largest) <= 1 or n_starts is not None or test or by == "lrt":
+        if len(largest) <= 1 or n_starts is not None or test or by in ("sbic", "lrt"):
             survey.search_fully(tick)
         else:
             survey.search_together(score, tick)
@@ -107,7 +115,9 @@ def select(
     }
     failures |= {key: _SINGULAR for key in keys if key in every and every[key]._solution.singular}
     fits = {key: every[key] for key in keys if key not in failures}
-    best = _lowest(fits, failures, criterion)
+    sbic = _singular_bics(every) if by == "sbic" else {}
+    scores = {key: sbic[key] if sbic else getattr(fit, criterion) for key, fit in fits.items()}
+    best = fits[_lowest(scores, failures, by)]
 
     tests: dict[Key, inference.LikelihoodRatioTest] = {}
     options: dict[str, Any] = {"n_boot": n_boot, "rng": seed_from(rng), "penalty": penalty}
@@ -134,18 +144,19 @@ def select(
         fits=Fits(fits, failures, sample.d),
         failures=failures,
         tests=tests,
+        sbic=sbic,
         notes=("The largest k that was tried won, so a larger one may be better.",) * at_limit,
     )
 
 
-def _lowest(fits: Mapping[Key, MixtureFit], failures: Mapping[Key, str], by: str) -> MixtureFit:
-    if not fits:
+def _lowest(scores: Mapping[Key, float], failures: Mapping[Key, str], by: str) -> Key:
+    if not scores:
         raise ValueError(f"No model could be fitted. {next(iter(failures.values()))}")
-    least = min(getattr(fit, by) for fit in fits.values())
+    least = min(scores.values())
     if math.isinf(least):
         raise ValueError(f"There are too few rows for {by.upper()} to be finite. Use by='bic'.")
     # Models that coincide, as many do at k = 1, differ only by rounding: take the simplest.
-    return next(fit for fit in fits.values() if getattr(fit, by) <= least + 1e-6)
+    return next(key for key, score in scores.items() if score <= least + 1e-6)
 
 
 def _first_accepted(
@@ -187,3 +198,21 @@ def _require_testable(sizes: list[int], alpha: float, n_boot: int) -> None:
         raise ValueError(
             f"With n_boot={n_boot} no p-value can be as small as alpha={alpha}. Raise n_boot."
         )
+
+
+def _without_shared_parameters(models: list[str]) -> list[str]:
+    if suitable := [model for model in models if "E" not in model]:
+        return suitable
+    raise ValueError(
+        "No learning coefficients are published for models whose components share a covariance "
+        "parameter. With by='sbic', use 'V', 'VII', 'VVI' or 'VVV'."
+    )
+
+
+def _singular_bics(every: Mapping[Key, MixtureFit]) -> dict[Key, float]:
+    values = {}
+    for model in {model for model, _ in every}:
+        chain = [fit for (other, _), fit in every.items() if other == model]
+        criteria = singular_bic([fit.loglik for fit in chain], chain[0].n_params, chain[0].n_obs)
+        values |= {(model, k): value for k, value in enumerate(criteria, 1)}
+    return values

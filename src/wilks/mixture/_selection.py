@@ -26,8 +26,13 @@ class Fits(Mapping[Key, MixtureFit]):
         self._fits, self._failures, self._d = fits, failures, d
 
     def __getitem__(self, key: Key) -> MixtureFit:
+        # The one model of another family is named after it.
+        names = {model.lower(): model for model, _ in self._fits}
         try:
-            key = model_code(key[0], self._d), key[1]
+            key = (
+                names.get(str(key[0]).lower().replace("-", "")) or model_code(key[0], self._d),
+                key[1],
+            )
         except (ValueError, TypeError) as error:
             raise KeyError(f"{key!r} is not a pair such as ('VVV', 2).") from error
         if key in self._failures:
@@ -58,6 +63,7 @@ class Selection:
     fits: Fits
     failures: Mapping[Key, str]
     tests: Mapping[Key, LikelihoodRatioTest]
+    sbic: Mapping[Key, float]
     notes: tuple[str, ...]
 
     def to_frame(self) -> "pd.DataFrame":
@@ -72,6 +78,7 @@ class Selection:
     def _row(self, key: Key, fit: MixtureFit) -> dict[str, Any]:
         row = {"model": key[0], "k": key[1], "loglik": fit.loglik, "n_params": fit.n_params}
         row |= {name: getattr(fit, name) for name in (*MIXTURE_CRITERIA, "entropy")}
+        row |= {"sbic": self.sbic[key]} if self.sbic else {}
         row["smallest_class"] = fit.class_sizes.min()
         row["lowest_probability"] = fit.class_probabilities.min()
         if self.tests:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wilks._compiled.threads import Workers
+from wilks.mixture._engine import Parameters, build_search, unpack
 from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
-from wilks.mixture.gaussian.engine import Parameters, build_search
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -62,8 +62,8 @@ class Solver:
         base = None if smaller is None else pack(*smaller.parameters)
         others = np.array([pack(*parameters) for parameters in given]) if given else None
         theta, record = self._search.fit(self._rows, base, others, n_starts)
-        solution = Solution(parameters=Parameters(*self._family.unpack(theta)), **record)
-        if smaller is not None and solution.merit < smaller.merit:
+        solution = Solution(parameters=unpack(self._family, theta), **record)
+        if smaller is not None and self._settings.exchangeable and solution.merit < smaller.merit:
             doubled = self.solve(None, given=[_with_twin(smaller.parameters)])
             return better(solution, replace(doubled, converged=solution.converged))
         return solution
@@ -77,6 +77,8 @@ def better(first: Solution, second: Solution) -> Solution:
 def _with_twin(parameters: Parameters) -> Parameters:
     """The same density, with the heaviest component halved into two."""
     heaviest = int(parameters.weights.argmax())
-    twinned = Parameters._make(np.concatenate([part, part[[heaviest]]]) for part in parameters)
+    twinned = type(parameters)._make(
+        np.concatenate([part, part[[heaviest]]]) for part in parameters
+    )
     twinned.weights[[heaviest, -1]] *= 0.5
     return twinned

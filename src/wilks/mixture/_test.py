@@ -5,9 +5,10 @@ from typing import Any
 
 from wilks import inference
 from wilks._arguments import Seed, whole_number
+from wilks.mixture._engine import read_data
 from wilks.mixture._fit import fit_up_to, warn_if_unconverged
-from wilks.mixture._sample import read_sample
 from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, read_settings
+from wilks.mixture.components import Component
 from wilks.mixture.constraints import Constraint
 
 
@@ -17,11 +18,12 @@ def lrt(
     *,
     penalty: float | None = None,
     n_boot: int = 999,
-    family: str = "normal",
+    family: str | Component = "normal",
     covariance: str = "VVV",
     constraint: Constraint | None = None,
     sample_weight: Any = None,
     resolution: Any = "auto",
+    missing: str = "raise",
     n_starts: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
@@ -44,16 +46,16 @@ def lrt(
         covariances or a `constraint` of your own. Zero gives the textbook statistic.
     """
     k = whole_number("k", k, 1, MOST_COMPONENTS - 1)
-    sample = read_sample(x, sample_weight, resolution)
-    settings = read_settings(
-        sample.d,
+    settings, _ = read_settings(
+        k + 1,
         family=family,
-        covariance=covariance,
         constraint=constraint,
+        missing=missing,
         n_starts=n_starts,
         max_iter=max_iter,
         tol=tol,
     )
+    sample, settings = read_data(x, settings, covariance, sample_weight, resolution)
     *_, null, alternative = fit_up_to(sample, settings, k + 1, n_jobs=n_jobs, progress=progress)
     warn_if_unconverged(null)
     warn_if_unconverged(alternative)

@@ -38,4 +38,17 @@ class Ratio:
         real_number("Ratio's c (the smallest scale over the largest)", self.c, 1e-30, 1.0)
 
 
-Constraint = SizeFloor | Floor | Ratio
+@dataclass(frozen=True, slots=True)
+class ShrinkingFloor:
+    """Every scale is at least exp(-n^exponent), for n rows (Tanaka and Takemura, 2005, 2006).
+
+    The estimate is then consistent, though in small samples it is a spike on one row.
+    """
+
+    exponent: float
+
+    def __post_init__(self) -> None:
+        real_number("ShrinkingFloor's exponent", self.exponent, 1e-9, 1 - 1e-9)
+
+
+Constraint = SizeFloor | Floor | Ratio | ShrinkingFloor

@@ -7,65 +7,74 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wilks._arguments import Seed, whole_number
+from wilks._arguments import Seed, choice, seed_from, whole_number
 from wilks._arrays import Floats, Integers, frozen
 from wilks._text import counted
 from wilks.mixture._input import MOST_VALUES, read_columns
+from wilks.mixture._replicates import Simulator
 from wilks.mixture._rows import Rows
-from wilks.mixture._settings import MOST_COMPONENTS
-from wilks.mixture.components import Normal
-from wilks.mixture.gaussian.engine import build_evaluator
+from wilks.mixture._settings import MOST_COMPONENTS, read_weights
+from wilks.mixture.components import Binomial, Categorical, Component, Normal
+from wilks.mixture.gaussian import engine as gaussian
+from wilks.mixture.listed import engine as listed
+from wilks.mixture.listed._interface import IMPOSSIBLE
+from wilks.mixture.listed.data import encode
 
 ROWS_PER_BLOCK = 16_384
 
 
 @dataclass(frozen=True, slots=True, eq=False, init=False)
 class Mixture:
-    """Components and their weights, which are equal if omitted.
+    """Components with every parameter given, and their weights, which are equal if omitted.
 
-    With `names`, the columns of a data frame are matched by name.
+    With `names`, the columns of a data frame are matched by name. With `missing="ignore"`, a row
+    with NaN is judged by the values that it has.
     """
 
-    components: tuple[Normal, ...]
+    components: tuple[Component, ...]
     weights: Floats
     names: tuple[Hashable, ...] | None
+    missing: str
 
     def __init__(
         self,
-        components: Sequence[Normal],
+        components: Sequence[Component],
         weights: ArrayLike | None = None,
         *,
         names: Sequence[Hashable] | None = None,
+        missing: str = "raise",
     ) -> None:
         components = tuple(components)
         k = whole_number("The number of components", len(components), 1, MOST_COMPONENTS)
-        if not all(isinstance(component, Normal) for component in components):
+        if not all(isinstance(component, Component) for component in components):
             raise TypeError("components must be a list such as [Normal(0, 1), Normal(3, 1)].")
-        if len({component.covariance.shape for component in components}) > 1:
-            raise ValueError("The components' means differ in length. Give all the same columns.")
-        shares = np.full(k, 1 / k) if weights is None else np.array(weights, dtype=np.float64)
-        if shares.shape != (k,) or not (shares > 0).all() or not abs(shares.sum() - 1) < 1e-6:
+        if free := [component for component in components if not component._is_fixed]:
             raise ValueError(
-                f"weights must be {counted(k, 'positive number')} that sum to one, not "
-                f"{shares.tolist()}."
+                f"Every parameter of a Mixture must be given, but {free[0]!r} lacks one."
             )
+        if len({component._columns for component in components}) > 1:
+            raise ValueError("The components must be for the same number of columns.")
+        shares = read_weights(np.full(k, 1 / k) if weights is None else weights, k)
         object.__setattr__(self, "components", components)
-        object.__setattr__(self, "weights", frozen(shares / shares.sum()))
+        object.__setattr__(self, "weights", frozen(np.array(shares)))
         object.__setattr__(self, "names", None if names is None else tuple(names))
+        object.__setattr__(self, "missing", choice("missing", missing, ["raise", "ignore"]))
 
     @property
     def means(self) -> Floats:
         """Shape (k, d)."""
-        return np.array([np.atleast_1d(component.mean) for component in self.components])
+        return np.array([np.atleast_1d(component._moments()[0]) for component in self.components])
 
     @property
     def covariances(self) -> Floats:
         """Shape (k, d, d)."""
-        return np.array([component.covariance for component in self.components])
+        variances = [np.atleast_1d(component._moments()[1]) for component in self.components]
+        return np.array([np.diag(v) if v.ndim == 1 else v for v in variances])
 
     def logpdf(self, x: Any) -> Any:
-        """The log-density of each row, or of one number."""
-        logs = np.concatenate([logs for _, logs in self._classify(x)])
+        """The log-density of each row, or of one value."""
+        logs = np.concatenate([logs for _, logs in self._classify(x, strict=False)])
+        logs[logs < 0.5 * IMPOSSIBLE] = -np.inf
         return logs.item() if np.isscalar(x) else logs
 
     def predict_proba(self, x: Any) -> Floats:
@@ -78,33 +87,72 @@ class Mixture:
 
     def sample(self, n: int, rng: Seed | None = None, *, return_labels: bool = False) -> Any:
         """Draw `n` rows: shape (n, d), or (n,) for one column. Optionally also their components."""
-        means = self.means
-        k, d = means.shape
-        n = whole_number("n", n, 0, MOST_VALUES // d)
-        generator = np.random.default_rng(rng)
-        labels = generator.choice(k, size=n, p=self.weights)
-        x = generator.standard_normal((n, d))
-        for j, factor in enumerate(np.linalg.cholesky(self.covariances)):
-            own = labels == j
-            x[own] = means[j] + x[own] @ factor.T
-        x = x[:, 0] if d == 1 else x
+        d = self.components[0]._columns
+        n = whole_number("n", n, 1, MOST_VALUES // d)
+        family, theta = self._engine(d, False)
+        # With a template the rows come in random order, rather than one component after another.
+        template = np.zeros((d, n))
+        if binomials := [c for c in self.components if isinstance(c, Binomial)]:
+            if np.size(binomials[0].trials) not in (1, n):
+                raise ValueError(
+                    f"n must be {np.size(binomials[0].trials)}, the number of rows with trials."
+                )
+            template = np.vstack([template, np.broadcast_to(binomials[0].trials, n)])
+        zeros, labels = np.zeros(len(template)), np.zeros(n, np.intp)
+        simulator = Simulator(
+            family, theta, n, zeros, zeros, [zeros[:0]] * len(zeros), (0.0, 0.0), template
+        )
+        x = decode(simulator.simulate(seed_from(rng), 0, labels)[:d], self.components)
         return (x, labels) if return_labels else x
 
-    def _classify(self, x: Any) -> Iterator[tuple[Floats, Floats]]:
-        means = self.means
-        k, d = means.shape
+    def _engine(self, d: int, incomplete: bool) -> tuple[Any, Floats]:
+        if d > 1 and all(isinstance(component, Normal) for component in self.components):
+            family = gaussian.build_evaluator(d, len(self.weights), incomplete)
+            return family, family.pack(self.weights, self.means, self.covariances)
+        other, parameters = listed.build_evaluator(self.components, self.weights, d)
+        return other, other.pack(*parameters)
+
+    def _classify(self, x: Any, strict: bool = True) -> Iterator[tuple[Floats, Floats]]:
+        d, missing = self.components[0]._columns, self.missing == "ignore"
         if np.isscalar(x) or (
             d > 1 and isinstance(x, list | tuple | np.ndarray) and np.shape(x) == (d,)
         ):
             x = [x]
-        data = read_columns(x, self.names)
-        if len(data.values) != d:
+        if d > 1 and all(isinstance(component, Normal) for component in self.components):
+            data = read_columns(x, self.names, missing=missing)
+        else:
+            data = encode(x, self.components, missing, self.names)[0]
+        found = len(data.values) - any(isinstance(c, Binomial) for c in self.components)
+        if found != d:
             raise ValueError(
-                f"The mixture has {counted(d, 'column')} but the data have {len(data.values)}. "
+                f"The mixture has {counted(d, 'column')} but the data have {found}. "
                 "Pass the same columns that it was fitted to."
             )
-        family = build_evaluator(d, k)
-        theta = family.pack(self.weights, means, self.covariances)
+        family, theta = self._engine(d, missing)
         for first in range(0, data.n, ROWS_PER_BLOCK):
             count = min(ROWS_PER_BLOCK, data.n - first)
-            yield family.classify(Rows.view(data.values, None, first, count, count), theta)
+            shares, logs = family.classify(Rows.view(data.values, None, first, count, count), theta)
+            if self.components[0].discrete:
+                values = data.values[:d, first : first + count]
+                logs[((values < 0) | (values != np.floor(values))).any(axis=0)] = IMPOSSIBLE
+            if strict and (logs < 0.5 * IMPOSSIBLE).any():
+                raise ValueError(
+                    f"No component can have produced row {first + logs.argmin()}. Drop it, or add a "
+                    "component that covers it."
+                )
+            yield shares, logs
+
+
+def decode(columns: Floats, components: Sequence[Component]) -> Any:
+    """Simulated columns (d, n) as the caller's rows: (n, d) or (n,), with labels for codes."""
+    x: Any = columns.T
+    if isinstance(components[0], Categorical):
+        tables = [np.array([*levels, np.nan], dtype=object) for levels in components[0].levels]
+        x = np.column_stack(
+            [t[np.nan_to_num(c, nan=-1).astype(int)] for t, c in zip(tables, columns, strict=True)]
+        )
+        if not any(isinstance(level, str) for table in tables for level in table):
+            x = x.astype(np.float64)
+    if components[0].discrete and x.dtype != object and (x == np.floor(x)).all():
+        x = x.astype(np.int64)
+    return x[:, 0] if len(columns) == 1 else x

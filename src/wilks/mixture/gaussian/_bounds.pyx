@@ -5,7 +5,7 @@ clipped and the update is repeated. That is the exact constrained maximum where 
 are free, equal, or spherical. In other models it can still break a bound, which `repair` mends.
 """
 
-from libc.math cimport INFINITY, exp, log, pow, sqrt
+from libc.math cimport INFINITY, exp, log, sqrt
 
 from wilks._compiled.linalg cimport (
     add_scaled, compose, congruence, copy, eigen, eigen_work, log_determinant, scale,
@@ -13,16 +13,11 @@ from wilks._compiled.linalg cimport (
 )
 from wilks.mixture._family cimport (
     COLLAPSED, COST, ON_RATIO, ON_SCALE_FLOOR, ON_SIZE_FLOOR, WAIVED, WEIGHT, flagged, raise_flag,
+    size_factor,
 )
 from wilks.mixture.gaussian._record cimport covariance_of, mean_of, record_size, whitener_of
 
-# A floor any lower could not be told from rounding error.
-cdef double LOWEST_SIZE_FLOOR = 1e-12
 cdef double SLACK = 1e-9
-
-
-cdef inline double size_factor(double rows) noexcept nogil:
-    return max(exp(-pow(rows, 2.0 / 3.0)), LOWEST_SIZE_FLOOR)
 
 
 cdef class Bounds:

@@ -1,10 +1,6 @@
 from wilks._compiled.arena cimport Arena
+from wilks.mixture._rows cimport Entry
 from wilks.mixture.gaussian._steps cimport Gaussian
-
-
-cdef struct Entry:
-    double key
-    Py_ssize_t row
 
 
 cdef class Clumps:

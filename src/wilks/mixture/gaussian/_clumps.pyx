@@ -10,7 +10,7 @@ from libc.stdlib cimport qsort
 
 from wilks._compiled.linalg cimport copy, log_determinant, whiten_with_ridge, whitened_trace
 from wilks.mixture._family cimport TILE
-from wilks.mixture._rows cimport Table
+from wilks.mixture._rows cimport Table, by_key
 
 cdef enum:
     MOST_ROWS = 40_000
@@ -19,10 +19,6 @@ cdef enum:
 
 # In pooled standard deviations. Each further shell has half the radius.
 cdef double REACH = 0.12
-
-
-cdef int by_key(const void* a, const void* b) noexcept nogil:
-    return ((<Entry*>a).key > (<Entry*>b).key) - ((<Entry*>a).key < (<Entry*>b).key)
 
 
 cdef class Clumps:
@@ -41,7 +37,7 @@ cdef class Clumps:
         cdef double distance, limit, count, variance, gain, expected, volume, rounding, frequency
         cdef double reach = REACH * REACH * d
         cdef double most = (0.5 * (d + 1) + 1.5) * log(table.total)
-        if n > MOST_ROWS:
+        if n > MOST_ROWS or self.family.incomplete:
             return -1
         if n > self.room:
             with gil:

@@ -68,7 +68,7 @@ def _unrolled_sweep(d: int) -> Any:
                     else:
                         z = lower_product(whitener, error)
                     store(scratch, j * TILE + row, constant - 0.5 * LOG2_E * fold_rows(z * z, 1))
-            loglik += normalise(scratch, k, size, advance(frequency, first), options)
+            loglik += normalise(scratch, TILE, k, size, advance(frequency, first), options)
             if options & PER_ROW:
                 continue
             for j in range(k):
@@ -178,7 +178,7 @@ def _blocked_sweep() -> Any:
                 own = advance(theta, j * record)
                 _centre(advance(x, first), stride, size, d, own, errors)
                 _log_densities(errors, size, d, own, diagonal, advance(scratch, j * TILE))
-            loglik += normalise(scratch, k, size, advance(frequency, first), options)
+            loglik += normalise(scratch, TILE, k, size, advance(frequency, first), options)
             if options & PER_ROW:
                 continue
             for j in range(k):

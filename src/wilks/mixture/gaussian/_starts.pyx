@@ -13,6 +13,7 @@ from wilks._compiled.linalg cimport (
 )
 from wilks._compiled.streams cimport Stream, fill_normal, open_stream, uniform
 from wilks.mixture._family cimport COLLAPSED, ON_SIZE_FLOOR, WEIGHT, Starts, flagged
+from wilks.mixture._rows cimport is_missing
 from wilks.mixture.gaussian._clumps cimport Clumps
 from wilks.mixture.gaussian._record cimport covariance_of, mean_of, whitener_of
 from wilks.mixture.gaussian._steps cimport Gaussian
@@ -49,7 +50,7 @@ cdef class GaussianStarts(Starts):
     def __init__(self, Gaussian family, uint64_t seed):
         cdef Py_ssize_t d = family.d
         self.family, self.seed, self.memory = family, seed, Arena()
-        self.clumps = Clumps(family)
+        self.clumps, self.n_rounds = Clumps(family), 1
         self.direction = self.memory.take(d)
         self.variances = self.memory.take(d)
         self.matrix = self.memory.take(d * d)
@@ -77,7 +78,7 @@ cdef class GaussianStarts(Starts):
 
     cdef bint propose(
         self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
-    ) noexcept nogil:
+    ) except -1 nogil:
         cdef Py_ssize_t d = self.family.d, record = self.family.record, turn, j
         cdef int kind = SPLIT if index < k else CYCLE[(index - k) % 9]
         cdef double* parent
@@ -193,7 +194,7 @@ cdef class GaussianStarts(Starts):
     ) except -1 nogil:
         cdef Py_ssize_t d = self.family.d, record = self.family.record, j
         cdef double* child = out + k * record
-        cdef double rows = 1.0, narrowing = 0.5
+        cdef double rows = 1.0, narrowing = 0.5, value
         cdef Py_ssize_t row
         if index == 0:
             row = self.family.worst_row(base, k)
@@ -208,12 +209,13 @@ cdef class GaussianStarts(Starts):
         scale(self.family.bounds.pooled, narrowing, d * d, covariance_of(child))
         child[<int>WEIGHT] = min(rows / self.family.rows.total, 0.5)
         for j in range(d):
-            mean_of(child, d)[j] = self.family.rows.x[j * self.family.rows.stride + row]
+            value = self.family.rows.x[j * self.family.rows.stride + row]
+            mean_of(child, d)[j] = mean_of(base, d)[j] if is_missing(value) else value
         for j in range(k):
             out[j * record + WEIGHT] *= 1.0 - child[<int>WEIGHT]
         return True
 
-    cdef bint retry(self, double* theta, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
+    cdef bint retry(self, double* theta, Py_ssize_t k, Py_ssize_t j) except -1 nogil:
         """Tighten a component that ended on the size floor: it may be a real, tight cluster."""
         cdef Py_ssize_t d = self.family.d
         cdef double* own = theta + j * self.family.record

@@ -6,6 +6,7 @@ from wilks.mixture.gaussian._shapes cimport Shapes
 cdef class Gaussian(Family):
     cdef Shapes shapes
     cdef Bounds bounds
+    cdef bint incomplete
     cdef double penalty
     cdef Py_ssize_t n_anchors
     cdef double* anchors

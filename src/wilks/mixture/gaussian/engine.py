@@ -8,12 +8,10 @@ from wilks._arrays import Floats, Integers
 from wilks._compiled.threads import Workers
 from wilks._text import counted, listed
 from wilks.mixture._sample import Sample
-from wilks.mixture._search import Search
 from wilks.mixture._settings import Settings
-from wilks.mixture.constraints import Ratio
 from wilks.mixture.gaussian import models
+from wilks.mixture.gaussian._incomplete import IncompleteGaussian
 from wilks.mixture.gaussian._kernels import sweep_for
-from wilks.mixture.gaussian._starts import GaussianStarts
 from wilks.mixture.gaussian._steps import Gaussian
 
 # The search holds up to 200 copies of the covariances.
@@ -29,44 +27,39 @@ class Parameters(NamedTuple):
     flags: Integers
 
 
-def build_search(
+def build_family(
     sample: Sample,
     settings: Settings,
     k: int,
-    n_starts: int,
     *,
     penalty: float = 0.0,
     workers: Workers | None = None,
-) -> tuple[Gaussian, Search]:
-    """A family for up to k components, and a search of up to `n_starts` starts over it."""
-    family = Gaussian(
+    kind: type[Gaussian] = Gaussian,
+) -> Gaussian:
+    """A family for up to k components."""
+    least_scale = np.exp(settings.least_log_scale(sample.total))
+    return (IncompleteGaussian if sample.incomplete else kind)(
         sweep_for(sample.d),
         settings.model,
         k,
         sample.spreads,
-        np.maximum(0.5 * sample.steps, settings.least_scale) ** 2,
+        np.maximum(0.5 * sample.steps, least_scale) ** 2,
         settings.has_size_floor,
-        settings.constraint.c if isinstance(settings.constraint, Ratio) else 0.0,
+        settings.ratio,
         penalty,
         workers,
     )
-    starts = GaussianStarts(family, settings.seed)
-    return family, Search(family, starts, n_starts, settings.max_iter, settings.tol)
 
 
-def build_evaluator(d: int, k: int) -> Gaussian:
+def build_evaluator(d: int, k: int, incomplete: bool = False) -> Gaussian:
     """A family that only evaluates and simulates given parameters."""
-    return Gaussian(sweep_for(d), "VVV", k, np.zeros(d), np.zeros(d), False, 0.0, 0.0, None)
+    kind = IncompleteGaussian if incomplete else Gaussian
+    return kind(sweep_for(d), "VVV", k, np.zeros(d), np.zeros(d), False, 0.0, 0.0, None)
 
 
 def obstacle(sample: Sample, model: str, k: int) -> str | None:
     """Why this model cannot be fitted to the sample, if it cannot."""
     d, rows = sample.d, sample.total
-    if k > sample.n_rows:
-        return (
-            f"There are {k} components but only {counted(sample.n_rows, 'distinct row')}. "
-            "Ask for fewer components."
-        )
     if k * d * d > _MOST_COVARIANCE_ENTRIES:
         return (
             f"{k} covariance matrices of {d} columns exceed the limit of "

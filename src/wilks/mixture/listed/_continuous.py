@@ -1,0 +1,219 @@
+"""Kernels of the continuous components; see `_interface`."""
+
+import math
+from typing import Any
+
+from wilks._compiled.jit import jit
+from wilks.mixture.listed._interface import (
+    DENSITY,
+    DRAW,
+    ESTIMATE,
+    IMPOSSIBLE,
+    generator_of,
+    weighted_mean,
+)
+
+_HALF_LOG_2_PI = 0.5 * math.log(2 * math.pi)
+MOST_DF = 1_000.0
+
+
+@jit(helper=True)
+def log_less_digamma(x: float) -> float:
+    """log x - digamma(x), which falls from infinity to zero."""
+    shifted, total = x, 0.0
+    while shifted < 8.0:
+        total += 1.0 / shifted
+        shifted += 1.0
+    s = 1.0 / (shifted * shifted)
+    series = 0.5 / shifted + s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240))))
+    return series + total + math.log(x / shifted)
+
+
+@jit(helper=True)
+def _shape_for(gap: float) -> float:
+    """The x with log x - digamma(x) = gap. x times that function varies only from 1/2 to 1."""
+    gap = max(gap, 1e-30)
+    x = (3.0 - gap + math.sqrt((gap - 3.0) ** 2 + 24.0 * gap)) / (12.0 * gap)  # Minka (2002)
+    for _ in range(8):
+        x *= log_less_digamma(x) / gap
+    return x
+
+
+@jit(inline=True)
+def _limited(value: float, free: float, low: float, high: float) -> float:
+    return min(max(value, low), high) if free else value
+
+
+@jit(inline=True)
+def _precision(log_scale: float) -> float:
+    """Large enough, for a scale that underflows, to rule out every row but the centre's."""
+    return math.exp(min(-log_scale, 700.0))
+
+
+@jit(inline=True)
+def _log_root_mean_square(x: Any, weights: Any, n: int, centre: float, total: float) -> float:
+    squares = 0.0
+    for i in range(n):
+        squares += weights[i] * (x[i] - centre) ** 2
+    return 0.5 * math.log(squares / total) if squares else -1e8
+
+
+def normal(
+    job: int,
+    p: Any,
+    free: Any,
+    _: int,
+    x: Any,
+    __: Any,
+    n: int,
+    v: Any,
+    low: float,
+    high: float,
+    bits: Any,
+) -> float:
+    """p = (mean, log sd)."""
+    if job == DENSITY:
+        mean, precision, constant = p[0], _precision(p[1]), -p[1] - _HALF_LOG_2_PI
+        for i in range(n):
+            v[i] += constant - 0.5 * ((x[i] - mean) * precision) ** 2
+    elif job == ESTIMATE:
+        if n:
+            total, mean = weighted_mean(x, v, n, 0.0)
+            p[0] = weighted_mean(x, v, n, mean)[1] if free[0] else p[0]
+            p[1] = _log_root_mean_square(x, v, n, p[0], total) if free[1] else p[1]
+        p[1] = _limited(p[1], free[1], low, high)
+    elif job == DRAW:
+        generator = generator_of(bits)
+        for i in range(n):
+            x[i] = p[0] + math.exp(p[1]) * generator.standard_normal()
+    return float(p[1])
+
+
+def student_t(
+    job: int,
+    p: Any,
+    free: Any,
+    _: int,
+    x: Any,
+    __: Any,
+    n: int,
+    v: Any,
+    low: float,
+    high: float,
+    bits: Any,
+) -> float:
+    """p = (log df, centre, log scale). An estimate is one ECM step (Peel and McLachlan, 2000)."""
+    df, centre, precision = math.exp(p[0]), p[1], _precision(p[2])
+    if job == DENSITY:
+        constant = (
+            math.lgamma(0.5 * df + 0.5)
+            - math.lgamma(0.5 * df)
+            - 0.5 * math.log(df * math.pi)
+            - p[2]
+        )
+        for i in range(n):
+            v[i] += constant - 0.5 * (df + 1.0) * math.log(
+                1.0 + ((x[i] - centre) * precision) ** 2 / df
+            )
+    elif job == ESTIMATE:
+        total = pull = moment = squares = spread = 0.0
+        for i in range(n):
+            error = x[i] - centre
+            u = (df + 1.0) / (df + min((error * precision) ** 2, 1e200))
+            total += v[i]
+            pull += v[i] * u
+            moment += v[i] * u * error
+            squares += v[i] * u * error * error
+            spread += v[i] * (u - 1.0 - math.log(u)) if free[0] else 0.0
+        if n:
+            shift = moment / pull if free[1] else 0.0
+            p[1] += shift
+            if free[2]:
+                p[2] = 0.5 * math.log(max((squares - shift * moment) / total, 1e-300))
+            if free[0]:
+                df = 2.0 * _shape_for(spread / total + log_less_digamma(0.5 * df + 0.5))
+                p[0] = math.log(min(max(df, 1.0), MOST_DF))
+        p[2] = _limited(p[2], free[2], low, high)
+    elif job == DRAW:
+        generator = generator_of(bits)
+        for i in range(n):
+            x[i] = centre + generator.standard_t(df) / precision
+    return float(p[2])
+
+
+def uniform(
+    job: int,
+    p: Any,
+    _: Any,
+    __: int,
+    x: Any,
+    ___: Any,
+    n: int,
+    v: Any,
+    low: float,
+    high: float,
+    bits: Any,
+) -> float:
+    """p = (centre, log half-width, half-width). `_intervals` does the estimating."""
+    centre, reach = p[0], p[2]
+    if job == DENSITY:
+        inside = -p[1] - math.log(2.0)
+        for i in range(n):
+            # Not against centre + reach, which rounds to the centre long before reach underflows.
+            error = x[i] - centre
+            v[i] += inside if error == 0.0 or -reach <= error < reach else IMPOSSIBLE
+    elif job == DRAW:
+        generator = generator_of(bits)
+        for i in range(n):
+            x[i] = centre + reach * (2.0 * generator.random() - 1.0)
+            x[i] = x[i] if -reach <= x[i] - centre < reach else centre
+    return float(p[1])
+
+
+def gamma(
+    job: int,
+    p: Any,
+    free: Any,
+    _: int,
+    x: Any,
+    __: Any,
+    n: int,
+    v: Any,
+    low: float,
+    high: float,
+    bits: Any,
+) -> float:
+    """p = (log shape, log scale). An exponential has its shape fixed at one."""
+    shape, rate = math.exp(p[0]), _precision(p[1])
+    if job == DENSITY:
+        constant = -math.lgamma(shape) - shape * p[1]
+        for i in range(n):
+            power = (shape - 1.0) * math.log(x[i]) if p[0] and x[i] > 0.0 else 0.0
+            v[i] += (
+                constant + power - x[i] * rate if x[i] > 0.0 or x[i] == p[0] == 0.0 else IMPOSSIBLE
+            )
+    elif job == ESTIMATE:
+        log_mean = p[0] + p[1]
+        if n:
+            total, mean = weighted_mean(x, v, n, 0.0)
+            log_mean, logs = math.log(max(mean, 1e-300)), 0.0
+            for i in range(n if free[0] else 0):
+                logs += v[i] * math.log(max(x[i], 1e-300)) / total
+            if free[0] and free[1]:
+                p[0] = math.log(min(_shape_for(log_mean - logs), 1e9))
+            for _step in range(30 if free[0] and not free[1] else 0):
+                # Solves digamma(shape) = logs - log scale; the slope in log shape is about this.
+                miss = p[0] - log_less_digamma(math.exp(p[0])) - logs + p[1]
+                p[0] -= miss / (1.0 + math.exp(-p[0]))
+        if free[0] and free[1]:  # The sd is the mean over the root of the shape.
+            p[0] = 2.0 * (log_mean - _limited(log_mean - 0.5 * p[0], 1.0, low, high))
+            p[1] = log_mean - p[0]
+        elif free[1]:
+            p[1] = _limited(log_mean - 0.5 * p[0], 1.0, low, high) - 0.5 * p[0]
+        elif free[0]:
+            p[0] = 2.0 * (_limited(0.5 * p[0] + p[1], 1.0, low, high) - p[1])
+    elif job == DRAW:
+        generator = generator_of(bits)
+        for i in range(n):
+            x[i] = max(generator.standard_gamma(shape) / rate, 1e-300)
+    return float(0.5 * p[0] + p[1])

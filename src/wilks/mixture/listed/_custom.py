@@ -1,0 +1,116 @@
+"""Turning a user's scalar functions into a kernel; see `_interface`."""
+
+import functools
+import math
+from typing import Any
+
+import numba
+from numba.cpython.unsafe.tuple import tuple_setitem
+
+from wilks._compiled.jit import jit
+from wilks.mixture.listed._interface import DENSITY, DRAW, ESTIMATE, KERNEL, generator_of
+
+# How a parameter is stored: as it is, as its log, or as its log odds.
+REAL, POSITIVE, SCALE, PROBABILITY = range(4)
+_STEP = 1e-4
+
+
+@jit(inline=True)
+def _natural(stored: float, kind: int) -> float:
+    if kind == REAL:
+        return stored
+    return 1.0 / (1.0 + math.exp(-stored)) if kind == PROBABILITY else math.exp(stored)
+
+
+@jit(inline=True)
+def _stored(value: float, kind: int) -> float:
+    if kind == REAL:
+        return value
+    return math.log(max(value, 1e-300)) - (
+        math.log(max(1.0 - value, 1e-16)) if kind == PROBABILITY else 0.0
+    )
+
+
+@functools.cache
+def custom_kernel(logpdf: Any, sample: Any, estimate: Any, kinds: tuple[int, ...]) -> Any:
+    """It is compiled in each process, since a cache could not see the user's code change."""
+    size, scale = len(kinds), kinds.index(SCALE) if SCALE in kinds else -1
+    density, draw = (jit(inline=True)(getattr(f, "py_func", f)) for f in (logpdf, sample))
+    has_estimator = estimate is not None
+    estimator = jit(helper=True)(getattr(estimate, "py_func", estimate) or (lambda x, w: (0.0,)))
+    zeros = (0.0,) * size
+
+    @jit(inline=True)
+    def natural(p: Any) -> Any:
+        values = zeros
+        for a in range(size):
+            values = tuple_setitem(values, a, _natural(p[a], kinds[a]))
+        return values
+
+    @jit(helper=True)
+    def expected(p: Any, x: Any, v: Any, n: int) -> float:
+        values, loglik = natural(p), 0.0
+        for i in range(n):
+            loglik += v[i] * density(x[i], *values) if v[i] > 1e-14 else 0.0
+        return loglik if loglik > -math.inf else -math.inf
+
+    @jit(helper=True)
+    def climb(p: Any, free: Any, x: Any, v: Any, n: int) -> None:
+        """One guarded Newton step in each free parameter, which is enough for EM to rise."""
+        here = expected(p, x, v, n)
+        for a in range(size):
+            if not free[a]:
+                continue
+            old, unit = p[a], math.exp(p[scale]) if kinds[a] == REAL and scale >= 0 else 1.0
+            p[a] = old + _STEP * unit
+            above = expected(p, x, v, n)
+            p[a] = old - _STEP * unit
+            below = expected(p, x, v, n)
+            slope, bend = (above - below) / (2 * _STEP), (2.0 * here - above - below) / _STEP**2
+            step = unit * slope / max(bend, 0.5 * abs(slope), 1e-300)
+            for _ in range(20):
+                p[a] = old + step
+                tried = expected(p, x, v, n)
+                if tried >= here:
+                    here, old = tried, p[a]
+                    break
+                step *= 0.4
+            p[a] = old
+
+    @jit(KERNEL, callback=True, cache=False)
+    def kernel(
+        job: int,
+        p: Any,
+        free: Any,
+        _: int,
+        x: Any,
+        __: Any,
+        n: int,
+        v: Any,
+        low: float,
+        high: float,
+        bits: Any,
+    ) -> float:
+        values = natural(p)
+        if job == DENSITY:
+            for i in range(n):
+                v[i] += density(x[i], *values)
+        elif job == ESTIMATE:
+            all_free = True
+            for a in range(size):
+                all_free &= free[a] > 0.0
+            if n and has_estimator and all_free:
+                found = estimator(numba.carray(x, n), numba.carray(v, n))
+                for a in range(len(found)):
+                    p[a] = _stored(found[a], kinds[a]) if math.isfinite(found[a]) else p[a]
+            elif n:
+                climb(p, free, x, v, n)
+            if scale >= 0 and free[scale]:
+                p[scale] = min(max(p[scale], low), high)
+        elif job == DRAW:
+            generator = generator_of(bits)
+            for i in range(n):
+                x[i] = draw(generator, *values)
+        return float(p[scale]) if scale >= 0 else math.nan
+
+    return kernel

@@ -1,0 +1,206 @@
+"""Kernels of the discrete components; see `_interface`. None has a scale."""
+
+import math
+from typing import Any
+
+from wilks._compiled.jit import jit
+from wilks._compiled.lanes import WIDTH, full, lane_numbers, load, store, total, where
+from wilks.mixture._rows import MISSING
+from wilks.mixture.listed._interface import (
+    BASE,
+    DENSITY,
+    DRAW,
+    ESTIMATE,
+    IMPOSSIBLE,
+    generator_of,
+    weighted_mean,
+)
+
+LEAST_LOG = -700.0
+LOG_DISPERSIONS = math.log(1e-7), math.log(1e4)
+
+
+@jit(inline=True)
+def _log(x: float) -> float:
+    return math.log(x) if x > 1e-304 else LEAST_LOG
+
+
+@jit(inline=True)
+def _log_one_plus_exp(t: float) -> float:
+    return max(t, 0.0) + math.log1p(math.exp(-abs(t)))
+
+
+def poisson(
+    job: int,
+    p: Any,
+    free: Any,
+    _: int,
+    x: Any,
+    __: Any,
+    n: int,
+    v: Any,
+    low: float,
+    high: float,
+    bits: Any,
+) -> float:
+    """p = (log rate,)."""
+    if job == DENSITY:
+        log_rate, rate = p[0], math.exp(p[0])
+        for i in range(n):
+            v[i] += x[i] * log_rate - rate
+    elif job == BASE:
+        for i in range(n):
+            v[i] -= math.lgamma(x[i] + 1.0)
+    elif job == ESTIMATE and n and free[0]:
+        p[0] = _log(weighted_mean(x, v, n, 0.0)[1])
+    elif job == DRAW:
+        generator, rate = generator_of(bits), math.exp(p[0])
+        for i in range(n):
+            x[i] = generator.poisson(rate)
+    return math.nan
+
+
+@jit(helper=True)
+def _negative_binomial(
+    y: float, log_mean: float, mean: float, size: float, constant: float
+) -> float:
+    """Less log y!. The caller gives constant = -lgamma(size) - size log(1 + mean / size)."""
+    return constant + math.lgamma(y + size) + y * (log_mean - math.log(size + mean))
+
+
+@jit(helper=True)
+def _expected_loglik(x: Any, v: Any, n: int, log_mean: float, log_dispersion: float) -> float:
+    mean, size, loglik = math.exp(log_mean), math.exp(-log_dispersion), 0.0
+    constant = -math.lgamma(size) - size * math.log1p(mean / size)
+    for i in range(n):
+        loglik += (
+            v[i] * _negative_binomial(x[i], log_mean, mean, size, constant) if v[i] > 1e-12 else 0.0
+        )
+    return loglik
+
+
+def negative_binomial(
+    job: int,
+    p: Any,
+    free: Any,
+    _: int,
+    x: Any,
+    __: Any,
+    n: int,
+    v: Any,
+    low: float,
+    high: float,
+    bits: Any,
+) -> float:
+    """p = (log mean, log dispersion). The dispersion takes one step toward a parabola's top."""
+    mean, size = math.exp(p[0]), math.exp(-p[1])
+    if job == DENSITY:
+        constant = -math.lgamma(size) - size * math.log1p(mean / size)
+        for i in range(n):
+            v[i] += _negative_binomial(x[i], p[0], mean, size, constant)
+    elif job == BASE:
+        for i in range(n):
+            v[i] -= math.lgamma(x[i] + 1.0)
+    elif job == ESTIMATE and n:
+        p[0] = _log(weighted_mean(x, v, n, 0.0)[1]) if free[0] else p[0]
+        if free[1]:
+            below, here = (
+                _expected_loglik(x, v, n, p[0], p[1] - 0.01),
+                _expected_loglik(x, v, n, p[0], p[1]),
+            )
+            above = _expected_loglik(x, v, n, p[0], p[1] + 0.01)
+            slope, bend = (above - below) / 0.02, (2.0 * here - above - below) / 1e-4
+            step = slope / max(bend, abs(slope), 1e-300)
+            p[1] = min(max(p[1] + step, LOG_DISPERSIONS[0]), LOG_DISPERSIONS[1])
+    elif job == DRAW:
+        generator = generator_of(bits)
+        for i in range(n):
+            x[i] = generator.poisson(generator.standard_gamma(size) * mean / size)
+    return math.nan
+
+
+def binomial(
+    job: int,
+    p: Any,
+    free: Any,
+    _: int,
+    x: Any,
+    trials: Any,
+    n: int,
+    v: Any,
+    low: float,
+    high: float,
+    bits: Any,
+) -> float:
+    """p = (log odds,)."""
+    if job == DENSITY:
+        success, failure = _log_one_plus_exp(-p[0]), _log_one_plus_exp(p[0])
+        for i in range(n):
+            v[i] -= x[i] * success + (trials[i] - x[i]) * failure
+    elif job == BASE:
+        for i in range(n):
+            v[i] += (
+                math.lgamma(trials[i] + 1.0)
+                - math.lgamma(x[i] + 1.0)
+                - math.lgamma(trials[i] - x[i] + 1.0)
+            )
+    elif job == ESTIMATE and n and free[0]:
+        successes, failures = 0.0, 0.0
+        for i in range(n):
+            successes += v[i] * x[i]
+            failures += v[i] * (trials[i] - x[i])
+        p[0] = _log(successes) - _log(failures)
+    elif job == DRAW:
+        generator, chance = generator_of(bits), math.exp(-_log_one_plus_exp(-p[0]))
+        for i in range(n):
+            x[i] = generator.binomial(int(trials[i]), chance)
+    return math.nan
+
+
+def categorical(
+    job: int,
+    p: Any,
+    free: Any,
+    width: int,
+    x: Any,
+    _: Any,
+    n: int,
+    v: Any,
+    low: float,
+    high: float,
+    bits: Any,
+) -> float:
+    """p = the log-probability of each code. A missing answer adds nothing."""
+    if job == DENSITY:
+        for row in range(0, n, WIDTH):
+            codes = load(x, row)
+            logs = where(codes == MISSING, 0.0, IMPOSSIBLE)
+            for code in range(width):
+                logs = where(codes == code, p[code], logs)
+            store(v, row, load(v, row) + logs)
+    elif job == ESTIMATE and n and free[0]:
+        answered = 0.0
+        for code in range(width):
+            count = full(0.0, 1)
+            for row in range(0, n if free[code] else 0, WIDTH):
+                count += where(
+                    (load(x, row) == code) & (lane_numbers(1) < n - row), load(v, row), 0.0
+                )
+            p[code] = total(count) + 1e-300 if free[code] else p[code]
+            answered += p[code] if free[code] else 0.0
+        for code in range(width):
+            p[code] = _log(p[code] / answered) if free[code] else p[code]
+    elif job == DRAW:
+        generator = generator_of(bits)
+        for i in range(n):
+            x[i] = -generator.random()
+        # Each row holds minus its uniform draw until a code's share has passed it.
+        reached, last = 0.0, 0
+        for code in range(width):
+            reached += math.exp(p[code])
+            last = code if p[code] > IMPOSSIBLE else last
+            for i in range(n):
+                x[i] = code + 1.0 if -reached < x[i] <= 0.0 else x[i]
+        for i in range(n):
+            x[i] = x[i] - 1.0 if x[i] > 0.0 else last
+    return math.nan

@@ -1,0 +1,88 @@
+"""What the kernels of listed components have in common.
+
+    result = kernel(job, values, free, width, x, trials, n, vector, low, high, bits)
+
+does one `Job` for one column `x` of `n` rows. `values` are the column's `width` parameters, and
+`free` says which are estimated. An estimate keeps the log scale from `low` to `high` and returns
+it, or NaN if there is none; with n = 0 it only applies those limits.
+"""
+
+import functools
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from wilks._compiled.jit import jit
+from wilks._compiled.lanes import WIDTH, advance, load, maximum, store
+from wilks._compiled.special import LOG2_E
+from wilks.mixture._posterior import TILE, normalise
+from wilks.mixture.listed._steps import Job
+
+DENSITY, BASE, ESTIMATE, DRAW = map(int, (Job.DENSITY, Job.BASE, Job.ESTIMATE, Job.DRAW))
+# The log of zero: finite, so that differences and products of it are too.
+IMPOSSIBLE = -1e250
+
+_MEMORY, _SIZE, _REAL = types.CPointer(types.float64), types.intp, types.float64
+KERNEL = _REAL(
+    _SIZE,
+    _MEMORY,
+    _MEMORY,
+    _SIZE,
+    _MEMORY,
+    _MEMORY,
+    _SIZE,
+    _MEMORY,
+    _REAL,
+    _REAL,
+    types.CPointer(types.uintp),
+)
+
+
+@functools.cache
+def normaliser() -> Any:
+    """`normalise` over any number of rows, from natural logs. NaN counts as impossible."""
+
+    @jit(_REAL(_MEMORY, _SIZE, _SIZE, _SIZE, _MEMORY, _SIZE), callback=True)
+    def normalise_rows(
+        logs: Any, pitch: int, k: int, n: int, frequency: Any, options: int
+    ) -> float:
+        loglik = 0.0
+        for first in range(0, n, TILE):
+            size, tile = min(TILE, n - first), advance(logs, first)
+            for j in range(k):
+                for at in range(j * pitch, j * pitch + size, WIDTH):
+                    store(tile, at, maximum(load(tile, at), IMPOSSIBLE) * LOG2_E)
+            loglik += normalise(tile, pitch, k, size, advance(frequency, first), options)
+        return loglik
+
+    return normalise_rows
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def generator_of(_: Any, bits: Any) -> Any:
+    """NumPy's `Generator`, as Numba knows it, over a pointer to a `bitgen_t`."""
+    kind = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
+    source = types.NumPyRandomBitGeneratorType("NumPyRandomBitGeneratorType")
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        inner = cgutils.create_struct_proxy(source)(context, builder)
+        fields = "state", "fnptr_next_uint64", "fnptr_next_uint32", "fnptr_next_double"
+        for index, field in enumerate(fields):
+            setattr(inner, field, builder.load(cgutils.gep(builder, values[0], index)))
+        outer = cgutils.create_struct_proxy(kind)(context, builder)
+        outer.bit_generator = inner._getvalue()
+        return outer._getvalue()
+
+    return kind(bits), generate
+
+
+@jit(inline=True)
+def weighted_mean(x: Any, weights: Any, n: int, about: float) -> tuple[float, float]:
+    """The sum of the weights, and the mean of x, summed about a nearby value."""
+    total, moment = 0.0, 0.0
+    for i in range(n):
+        total += weights[i]
+        moment += weights[i] * (x[i] - about)
+    return total, about + moment / total

@@ -1,0 +1,27 @@
+from wilks._compiled.arena cimport Arena
+from wilks.mixture._rows cimport Entry
+from wilks.mixture.listed._steps cimport Listed
+
+
+cdef struct Interval:
+    double gain, log_length
+    Py_ssize_t first, last
+    double price
+
+
+cdef class Intervals:
+    cdef Listed family
+    cdef Arena memory
+    cdef Py_ssize_t room
+    cdef Entry* entries
+    cdef double* odds
+    cdef double* ratios
+    cdef double* counts
+    cdef double* sums
+    cdef double centre, least
+    cdef Interval best
+
+    cdef int sort(self) except -1 nogil
+    cdef int place(self, double* theta, Py_ssize_t k, Py_ssize_t j) except -1 nogil
+    cdef void accumulate(self, double log_length, Py_ssize_t first, Py_ssize_t last) noexcept nogil
+    cdef int explore(self, double low, double high, double price, int depth) except -1 nogil

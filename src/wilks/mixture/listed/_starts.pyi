@@ -1,0 +1,5 @@
+from wilks.mixture._family import Starts
+from wilks.mixture.listed._steps import Listed
+
+class ListedStarts(Starts):
+    def __init__(self, family: Listed, seed: int, labelled: bool) -> None: ...
