@@ -9,6 +9,10 @@ cdef struct Interval:
     double price
 
 
+cdef struct Range:
+    double low, high, bound
+
+
 cdef class Intervals:
     cdef Listed family
     cdef Arena memory
@@ -18,10 +22,12 @@ cdef class Intervals:
     cdef double* ratios
     cdef double* counts
     cdef double* sums
-    cdef double centre, least
+    cdef double centre, least, tolerance
+    cdef Range* ranges
     cdef Interval best
 
     cdef int sort(self) except -1 nogil
-    cdef int place(self, double* theta, Py_ssize_t k, Py_ssize_t j) except -1 nogil
+    cdef int place(self, double* theta, Py_ssize_t k, Py_ssize_t j, double tolerance) except -1 nogil
     cdef void accumulate(self, double log_length, Py_ssize_t first, Py_ssize_t last) noexcept nogil
-    cdef int explore(self, double low, double high, double price, int depth) except -1 nogil
+    cdef int explore(self, double low, double high, double price) except -1 nogil
+    cdef double bound(self, double low, double high, double price) except? -1 nogil

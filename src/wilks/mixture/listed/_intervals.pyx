@@ -16,12 +16,16 @@ from wilks.mixture._family cimport (
 from wilks.mixture._rows cimport by_key
 from wilks.mixture.listed._steps cimport ESTIMATE, values_of
 
+cdef enum:
+    MOST_RANGES = 20_000
+
 cdef double LOG_2 = log(2.0)
 
 
 cdef class Intervals:
     def __init__(self, Listed family):
         self.family, self.memory = family, Arena()
+        self.ranges = <Range*>self.memory.take(3 * MOST_RANGES)
 
     cdef int sort(self) except -1 nogil:
         """Order the family's rows. Call it whenever they have changed."""
@@ -41,8 +45,8 @@ cdef class Intervals:
             )
         return 0
 
-    cdef int place(self, double* theta, Py_ssize_t k, Py_ssize_t j) except -1 nogil:
-        """Give slot j of `theta` its best centre and half-width."""
+    cdef int place(self, double* theta, Py_ssize_t k, Py_ssize_t j, double tolerance) except -1 nogil:
+        """Give slot j of `theta` its best centre and half-width, to `tolerance` in log-likelihood."""
         cdef Py_ssize_t n = self.family.rows.n, pitch = self.family.pitch, record = self.family.record, i, m
         cdef double* own = theta + j * record
         cdef double* values = values_of(own)
@@ -72,17 +76,18 @@ cdef class Intervals:
                     low, flag = reach + self.family.log_ratio, ON_RATIO
         self.family.log_scales[j] = -INFINITY
         floor = self.family.log_size_floor(theta, k, j) + LOG_2
+        self.tolerance = tolerance
         self.centre = INFINITY if self.family.free[j, 0] else values[0]
         self.best = Interval(-INFINITY, high, 0, n - 1, 0.0)
         if not self.family.free[j, 1]:
             low = high = values[1] + LOG_2
         elif floor > low:
             self.least = max(low, self.family.log_noise)
-            self.explore(floor, max(high, floor), 0.0, 0)
-            self.explore(self.least, floor, log(self.family.rows.total), 0)
+            self.explore(floor, max(high, floor), 0.0)
+            self.explore(self.least, floor, log(self.family.rows.total))
             low, flag = floor, ON_SIZE_FLOOR
         if self.best.gain == -INFINITY:
-            self.explore(max(low, self.family.log_noise - 30.0) if low == -INFINITY else low, max(high, low), 0.0, 0)
+            self.explore(max(low, self.family.log_noise - 30.0) if low == -INFINITY else low, max(high, low), 0.0)
         first, last = self.entries[self.best.first].key, self.entries[self.best.last].key
         if self.family.free[j, 0]:
             values[0] = first + 0.5 * (last - first)
@@ -110,13 +115,38 @@ cdef class Intervals:
                     gain = log(1.0 + self.ratios[i] * inverse) if log_length > -100.0 else log1p(exp(excess))
             self.sums[i + 1] = self.sums[i] + gain * (self.counts[i + 1] - self.counts[i])
 
-    cdef int explore(self, double low, double high, double price, int depth) except -1 nogil:
+    cdef int explore(self, double low, double high, double price) except -1 nogil:
         """Improve `best` with the intervals whose log lengths are from `low` to `high`.
+
+        The range with the highest bound is halved, until none can beat `best`.
+        """
+        cdef Py_ssize_t count = 1, top, i
+        cdef Range chosen
+        cdef double middle
+        self.ranges[0] = Range(low, high, self.bound(low, high, price))
+        while count:
+            top = 0
+            for i in range(count):
+                if self.ranges[i].bound > self.ranges[top].bound:
+                    top = i
+            chosen, count = self.ranges[top], count - 1
+            self.ranges[top] = self.ranges[count]
+            if not chosen.bound > self.best.gain + self.tolerance:
+                break
+            middle = 0.5 * (chosen.low + chosen.high)
+            if chosen.high - chosen.low > 1e-13 * (1.0 + fabs(middle)) and count + 2 <= MOST_RANGES:
+                self.ranges[count] = Range(chosen.low, middle, self.bound(chosen.low, middle, price))
+                self.ranges[count + 1] = Range(middle, chosen.high, self.bound(middle, chosen.high, price))
+                count += 2
+        return 0
+
+    cdef double bound(self, double low, double high, double price) except? -1 nogil:
+        """The most that a range of lengths can gain. The window that gives it may improve `best`.
 
         At a price, an interval needs three rows and a width of their own.
         """
         cdef Py_ssize_t n = self.family.rows.n, i, last = -1
-        cdef double length = exp(high), bound = -INFINITY, gain, span
+        cdef double length = exp(high), shortest = exp(self.least), bound = -INFINITY, gain, span
         cdef Interval found = Interval(0.0, 0.0, -1, -1, price)
         spend(&self.family.work_done, 50.0 * n)
         self.accumulate(low, 0, n - 1)
@@ -131,14 +161,14 @@ cdef class Intervals:
                     last += 1
             if last < i or price and (
                 self.counts[last + 1] - self.counts[i] < 2.5
-                or self.entries[last].key - self.entries[i].key < exp(self.least)
+                or self.entries[last].key - self.entries[i].key < shortest
             ):
                 continue
             gain = self.sums[last + 1] - self.sums[i] - price
             if gain > bound:
                 bound, found.first, found.last = gain, i, last
-        if not bound > self.best.gain + 1e-7:
-            return 0
+        if not bound > self.best.gain:
+            return bound
         span = self.entries[found.last].key - self.entries[found.first].key
         if self.centre < INFINITY:
             span = 2.0 * max(self.centre - self.entries[found.first].key, self.entries[found.last].key - self.centre)
@@ -147,7 +177,4 @@ cdef class Intervals:
         found.gain = self.sums[found.last + 1] - price
         if found.gain > self.best.gain:
             self.best = found
-        if bound > self.best.gain + 1e-7 and depth < 80:
-            self.explore(0.5 * (low + high), high, price, depth + 1)
-            self.explore(low, 0.5 * (low + high), price, depth + 1)
-        return 0
+        return bound

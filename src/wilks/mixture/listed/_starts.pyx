@@ -79,7 +79,8 @@ cdef class ListedStarts(Starts):
                 self.estimate(j, out + j * record)
         for j in range(k, -1, -1):
             if self.family.intervals[j] and (j == k or index % 2):
-                self.intervals.place(out, k + 1, j)
+                # `retry` makes the winner exact.
+                self.intervals.place(out, k + 1, j, 2e-8 * self.family.rows.n ** 2)
         return True
 
     cdef bint others_move(self, Py_ssize_t k) noexcept nogil:
@@ -157,5 +158,5 @@ cdef class ListedStarts(Starts):
         if not self.family.intervals[j]:
             return False
         self.intervals.sort()
-        self.intervals.place(theta, k, j)
+        self.intervals.place(theta, k, j, 1e-7)
         return True
