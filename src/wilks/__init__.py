@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from wilks._warnings import ConvergenceWarning, DataWarning, WilksWarning
-from wilks.inference import compare, lrt
+from wilks.inference import bootstrap, compare, lrt, power
 
 if TYPE_CHECKING:
     from wilks import counts, covariance, datasets, mixture
@@ -14,12 +14,14 @@ __all__ = [
     "ConvergenceWarning",
     "DataWarning",
     "WilksWarning",
+    "bootstrap",
     "compare",
     "counts",
     "covariance",
     "datasets",
     "lrt",
     "mixture",
+    "power",
 ]
 
 

@@ -28,3 +28,9 @@ def padded_zeros(rows: int, length: int) -> Floats:
     buffer = np.zeros(rows * stride + line)
     start = -buffer.ctypes.data % _CACHE_LINE // 8
     return buffer[start : start + rows * stride].reshape(rows, stride)
+
+
+def spread_picks(available: int, n: int) -> Integers:
+    """`n` of `available` units, each as often as any other, and spread evenly over their order."""
+    order = np.argsort(np.arange(available) * 0.6180339887498949 % 1, kind="stable")
+    return np.sort(np.resize(order, n))

@@ -43,7 +43,7 @@ def test_a_sequence_of_tests_stops_at_the_first_acceptance():
     table = mixture.select(x, covariance="V", by="lrt", n_boot=99, rng=0)
     assert table.best.k == 3
     assert list(table.tests) == [("V", 2), ("V", 3), ("V", 4)]
-    assert table.tests["V", 4].pvalue == mixture.lrt(x, 3, n_boot=99, rng=0).pvalue
+    assert table.tests["V", 4].pvalue == mixture.lrt(x, 3, n_boot=99, rng=0, stop_early=True).pvalue
 
 
 def test_every_row_can_be_tested():

@@ -1,5 +1,7 @@
 """The functions that users call."""
 
+import os
+from concurrent.futures import Executor
 from typing import Any
 
 import pandas as pd
@@ -16,6 +18,7 @@ from wilks.counts._fit import CountFit
 from wilks.counts._hypothesis import difference, form_hypothesis
 from wilks.counts._result import CountTest
 from wilks.counts._test import read_options, run_test
+from wilks.inference._replication import Execution
 
 _MOST_COEFFICIENTS = 500
 _MOST_CODES = 12
@@ -36,7 +39,10 @@ def lrt(
     n_boot: int = 999,
     rng: Seed | None = None,
     n_jobs: int | None = None,
+    executor: Executor | None = None,
     progress: bool | None = None,
+    stop_early: bool | int = True,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> CountTest:
     """Test, for every gene, whether the full design fits better than the reduced one.
 
@@ -54,10 +60,13 @@ def lrt(
     reference
         "integrated", "chi2" or "bootstrap". "auto" integrates over shared dispersions, uses the
         chi-square with fixed ones, and otherwise simulates unless the sample is large.
-    n_boot, rng, progress
-        For a bootstrap: the most replicates of any gene, their seed, and whether to show a bar.
+    n_boot, rng, executor, progress, stop_early, checkpoint
+        For a bootstrap, as in `wilks.lrt`. `n_boot` is the most replicates of any gene.
     """
-    options = read_options(reference, adjust, n_boot, rng, progress)
+    execution = Execution(
+        n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=checkpoint
+    )
+    options = read_options(reference, adjust, n_boot, rng, stop_early, execution)
     if reduced is None and contrast is None:
         raise ValueError(
             "Say what to test: give reduced, the design without the term of interest (such as "

@@ -1,12 +1,11 @@
 """A parametric bootstrap for every gene, stopped early where the p-value is clearly large."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wilks._arrays import Floats, Integers
 from wilks._compiled.threads import Workers
-from wilks._progress import progress_bar
 from wilks.counts._batch import Batch
 from wilks.counts._dispersion import Dispersions
 from wilks.counts._draws import draw_counts
@@ -19,44 +18,70 @@ from wilks.inference.sequential import sequential_pvalues
 _VALUES_PER_ROUND = 500_000
 
 
-def bootstrap(
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class GeneBootstrap:
+    """A replicator whose unit is a gene, and whose row is its p-value and replicates used."""
+
+    hypothesis: Hypothesis
+    batch: Batch  # without its counts, which workers do not need
+    dispersions: Dispersions
+    null_dispersions: Floats
+    coefficients: Floats
+    statistics: Floats
+    n_boot: int
+    enough_hits: int
+
+    def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
+        found = sequential_pvalues(
+            self.statistics[start:stop],
+            lambda genes, first, last: self._draw(seed, start + genes, first, last),
+            self.n_boot,
+            most_at_once=max(_VALUES_PER_ROUND // len(self.hypothesis.basis), 128),
+            enough_hits=self.enough_hits,
+        )
+        return np.column_stack(found)
+
+    def _draw(self, seed: int, genes: Integers, start: int, stop: int) -> Floats:
+        hypothesis, batch, alone = self.hypothesis, self.batch, Workers(1)
+        basis = hypothesis.basis[:, : hypothesis.reduced]
+        means = fitted_means(batch.subset(genes), basis, self.coefficients[:, genes])
+        source = np.repeat(np.arange(len(genes)), stop - start)
+        keys = ((batch.rows[genes, None] << 32) + np.arange(start, stop)).ravel().astype(np.uint64)
+        counts = draw_counts(means, self.null_dispersions[genes], source, seed, keys)
+        rows, totals = np.arange(len(counts)), counts.sum(axis=1)
+        replicates = Batch(
+            Table(counts), batch.exposure, rows, batch.exposure_rows[genes[source]], totals
+        )
+        refitted = self.dispersions.again(replicates, genes[source], hypothesis.groups, alone)
+        found = hypothesis.statistics(replicates, refitted, alone)
+        failed = np.maximum(found.full.status, found.reduced.status) == NOT_CONVERGED
+        return np.where(failed, np.nan, found.values).reshape(len(genes), -1)
+
+
+def plan_bootstrap(
     hypothesis: Hypothesis,
     batch: Batch,
     dispersions: Dispersions,
     statistics: Floats,
-    *,
     n_boot: int,
-    seed: int,
+    enough_hits: int,
     workers: Workers,
-    progress: bool | None,
-) -> tuple[Floats, Integers]:
-    """P-values, and the replicates that each gene used.
+) -> GeneBootstrap:
+    """Replicates come from the reduced fit, with a dispersion estimated under it.
 
-    Replicates come from the reduced fit with a dispersion estimated under it, by Cox and Reid
-    where the test uses maximum likelihood, which is biased low.
+    Where the test uses maximum likelihood, which is biased low, that is Cox and Reid's.
     """
     unbiased = (
         replace(dispersions, method="cox-reid") if dispersions.method == "ml" else dispersions
     )
-    groups, basis = hypothesis.reduced_groups, hypothesis.basis[:, : hypothesis.reduced]
-    null = unbiased.again(batch, slice(None), groups, workers)
-    coefficients = estimate(batch, groups, null, workers).coefficients
-
-    def draw(genes: Integers, start: int, stop: int) -> Floats:
-        means = fitted_means(batch.subset(genes), basis, coefficients[:, genes])
-        source = np.repeat(np.arange(len(genes)), stop - start)
-        keys = (batch.rows[genes, None] << 32) + np.arange(start, stop)
-        counts = draw_counts(
-            means, null.values[genes], source, seed, keys.ravel().astype(np.uint64)
-        )
-        exposure_rows = batch.exposure_rows[genes[source]]
-        rows, totals = np.arange(len(counts)), counts.sum(axis=1)
-        replicates = Batch(Table(counts), batch.exposure, rows, exposure_rows, totals)
-        refitted = dispersions.again(replicates, genes[source], hypothesis.groups, workers)
-        found = hypothesis.statistics(replicates, refitted, workers)
-        failed = np.maximum(found.full.status, found.reduced.status) == NOT_CONVERGED
-        return np.where(failed, np.nan, found.values).reshape(len(genes), -1)
-
-    with progress_bar(len(batch), "gene", progress) as advance:
-        most = max(_VALUES_PER_ROUND // len(basis), 128)
-        return sequential_pvalues(statistics, draw, n_boot, most_at_once=most, advance=advance)
+    null = unbiased.again(batch, slice(None), hypothesis.reduced_groups, workers)
+    return GeneBootstrap(
+        hypothesis=hypothesis,
+        batch=replace(batch, table=Table(np.zeros((0, len(hypothesis.basis))))),
+        dispersions=dispersions,
+        null_dispersions=null.values,
+        coefficients=estimate(batch, hypothesis.reduced_groups, null, workers).coefficients,
+        statistics=statistics,
+        n_boot=n_boot,
+        enough_hits=enough_hits,
+    )

@@ -93,6 +93,8 @@ def log2_contrasts(
 
 
 def fitted_means(batch: Batch, basis: Floats, coefficients: Floats) -> Floats:
-    """Shape (genes, samples)."""
-    means: Floats = batch.exposures() * np.exp(np.minimum(coefficients.T @ basis.T, 200.0))
+    """Shape (genes, samples). Unlike BLAS, einsum rounds each gene alike in any batch."""
+    means: Floats = batch.exposures() * np.exp(
+        np.minimum(np.einsum("ag,ia->gi", coefficients, basis), 200.0)
+    )
     return means

@@ -1,7 +1,7 @@
 """The counts, their sample sheet and their normalisation, checked and ready to fit."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +46,27 @@ class Experiment:
         spread[..., self.active] = values
         return spread
 
+    def with_counts(self, counts: Floats) -> "Experiment":
+        """Other counts, as genes by samples."""
+        if counts.shape != (len(self.totals), len(self.size_factors)) or not (
+            counts.min() >= 0 and counts.any()
+        ):
+            raise ValueError("The counts must be non-negative, with the fit's genes and samples.")
+        totals = counts.sum(axis=1)
+        return replace(
+            self, table=Table(np.array(counts, order="C")), totals=totals, active=_by_total(totals)
+        )
+
+    def with_samples(self, picks: Integers) -> "Experiment":
+        """Some of the samples, each repeat a new one."""
+        sheet = self.arrangement.sheet.iloc[picks].reset_index(drop=True)
+        return replace(
+            self,
+            arrangement=replace(self.arrangement, sheet=sheet),
+            size_factors=self.size_factors[picks],
+            exposure=np.ascontiguousarray(self.exposure[:, picks]),
+        ).with_counts(self.table.take(samples=picks))
+
     @cached_property
     def means(self) -> Floats:
         """Each gene's mean normalised count."""
@@ -61,13 +82,18 @@ class Experiment:
         return hashlib.sha256(np.ascontiguousarray(self.exposure).data).hexdigest()
 
 
+def _by_total(totals: Floats) -> Integers:
+    active = np.flatnonzero(totals)
+    return active[np.argsort(totals[active], kind="stable")]
+
+
 def read_experiment(
     y: Any, samples: Any, size_factors: Any, offset: Any, workers: Workers
 ) -> Experiment:
     """Check and normalise the caller's data."""
     table, arrangement = arrange(y, samples)
     margins = measure(table, arrangement, workers)
-    active = np.flatnonzero(margins.gene_totals)
+    active = _by_total(margins.gene_totals)
     if not len(active):
         raise ValueError("Every count is zero, so there is nothing to fit. Check the table.")
     if reason := suspicion(margins):
@@ -87,7 +113,7 @@ def read_experiment(
         table=table,
         arrangement=arrangement,
         totals=margins.gene_totals,
-        active=active[np.argsort(margins.gene_totals[active], kind="stable")],
+        active=active,
         size_factors=factors,
         exposure=np.array(exposure, order="C"),
         notes=tuple(notes),

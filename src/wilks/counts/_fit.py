@@ -1,7 +1,6 @@
 """A negative binomial model fitted to every gene."""
 
 import hashlib
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from wilks._arguments import Seed, seed_from
-from wilks._arrays import Floats, frozen
+from wilks._arrays import Floats, frozen, spread_picks
 from wilks._compiled.threads import Workers
 from wilks._design import Design, read_contrast
+from wilks._design.matrix import from_columns
 from wilks._text import counted, summary
 from wilks.counts._batch import Groups, group_samples
 from wilks.counts._dispersion import FEWEST_TO_SHARE, Dispersions, estimate_dispersions
@@ -24,6 +24,7 @@ from wilks.counts._layout import MOST_DENSE_VALUES
 from wilks.counts._result import CountTest
 from wilks.counts._simulate import draw_table
 from wilks.counts._test import read_options, run_test
+from wilks.inference._replication import Execution
 from wilks.inference.criteria import HasCriteria
 
 _MOST_DENSE_FROM_SPARSE = MOST_DENSE_VALUES // 5
@@ -216,7 +217,9 @@ class CountFit(HasCriteria):
         Where an estimate is infinite the Wald statistic means nothing, and the likelihood ratio
         takes its place.
         """
-        options = read_options(reference, adjust, n_boot, rng, progress)
+        options = read_options(
+            reference, adjust, n_boot, rng, True, Execution(n_jobs=n_jobs, progress=progress)
+        )
         hypothesis = form_hypothesis(
             self._design, read_contrast(contrast, self._design), by_wald=True
         )
@@ -227,6 +230,61 @@ class CountFit(HasCriteria):
         """Counts drawn from the fit."""
         dispersions = self._experiment.for_every_gene(self._dispersions.values, 0.0)
         return draw_table(self.fitted, dispersions, seed_from(rng))
+
+    def refit(self, data: Any) -> "CountFit":
+        """The same model and size factors, for other counts laid out as `simulate` gives them."""
+        return self._refitted(
+            self._experiment.with_counts(np.asarray(data, dtype=np.float64)), self._design
+        )
+
+    def _refitted(self, experiment: Experiment, design: Design) -> "CountFit":
+        method = self._dispersions.method
+        if method == "fixed":
+            dispersions = Dispersions(
+                method,
+                self._experiment.for_every_gene(self._dispersions.values, 0.0)[experiment.active],
+            )
+        else:
+            groups = group_samples(design.matrix, design.basis)
+            dispersions = estimate_dispersions(experiment.batch, groups, method, Workers(1))
+        return CountFit(experiment, design, dispersions, 1, self._wanted_sharing)
+
+    @property
+    def estimates(self) -> pd.Series:
+        """`coef`, by gene and coefficient, for `wilks.bootstrap`."""
+        index = pd.MultiIndex.from_product([self.genes, self._design.names])
+        return pd.Series(self.coef.to_numpy().ravel(), index)
+
+    def bootstrap_fit(self, kind: str, rng: np.random.Generator) -> "CountFit":
+        """A refit to simulated counts, or to samples resampled within the design's groups."""
+        if kind == "parametric":
+            return self.refit(self.simulate(rng))
+        order, bounds, _ = self._groups
+        if (sizes := np.diff(bounds)).min() > 1:
+            picks = np.empty_like(order)
+            picks[order] = order[
+                np.repeat(bounds[:-1], sizes) + rng.integers(np.repeat(sizes, sizes))
+            ]
+        else:
+            picks = rng.integers(self.n_obs, size=self.n_obs)
+        return self._refitted(*self._with_samples(picks))
+
+    def resized(self, n: int) -> "CountFit":
+        """The same estimates for `n` samples like those fitted, for `wilks.power`."""
+        picks = spread_picks(self.n_obs, n)
+        experiment, design = self._with_samples(picks)
+        # Counts that equal their means have these very estimates.
+        experiment = experiment.with_counts(self.fitted.to_numpy()[:, picks])
+        values = self._experiment.for_every_gene(self._dispersions.values, 0.0)[experiment.active]
+        return CountFit(experiment, design, Dispersions(self._dispersions.method, values), 1)
+
+    def _with_samples(self, picks: Any) -> tuple[Experiment, Design]:
+        self._require_room()
+        old = self._design
+        design = from_columns(old.label, old.every_column[picks], old.every_name, old.formula)
+        if design.kept != old.kept or design.rank >= len(picks):
+            raise ValueError(f"{len(picks)} samples are too few for the design {old.label!r}.")
+        return self._experiment.with_samples(picks), design
 
     @property
     def fingerprint(self) -> CountFingerprint:
@@ -240,22 +298,19 @@ class CountFit(HasCriteria):
     def test_each(
         self,
         alternative: "CountFit",
+        execution: Execution,
         *,
         reference: str,
         n_boot: int,
         rng: Seed | None,
-        n_jobs: int | None,
-        executor: Executor | None,
-        progress: bool | None,
+        stop_early: bool | int | None,
         adjust: str | None = "bh",
     ) -> CountTest:
         """This design against the alternative's, at the latter's dispersions, for `wilks.lrt`."""
-        if executor is not None:
-            raise ValueError("Count tests run on threads. Use n_jobs in place of executor.")
-        options = read_options(reference, adjust, n_boot, rng, progress)
+        options = read_options(reference, adjust, n_boot, rng, stop_early, execution)
         full = alternative._design
         hypothesis = form_hypothesis(full, difference(full, self._design))
-        with Workers(n_jobs) as workers:
+        with Workers(execution.n_jobs) as workers:
             fit = alternative._with_own_dispersions(workers)
             return run_test(fit, hypothesis, self._design, options, workers)
 

@@ -13,7 +13,6 @@ from wilks.counts._shrink import shrink
 
 if TYPE_CHECKING:
     from wilks.counts._fit import CountFit
-    from wilks.counts._test import TestOptions
 
 STATUSES = (
     "ok",
@@ -54,7 +53,8 @@ class CountTest:
     n_replicates: Integers
     seed: int | None
     _by_wald: bool
-    _options: "TestOptions"
+    _n_boot: int
+    _adjust: str
     _changes: Floats
     _errors: Floats
     _status: Any
@@ -95,10 +95,10 @@ class CountTest:
     def notes(self) -> tuple[str, ...]:
         """What a reader should know before trusting the table."""
         notes = list(self.alternative.notes)
-        floor = 1 / (1 + self._options.n_boot)
+        floor = 1 / (1 + self._n_boot)
         if self.reference == "bootstrap" and (at_floor := np.count_nonzero(self.pvalue == floor)):
             notes.append(
-                f"The p-value is at its floor of 1/{self._options.n_boot + 1:,} for "
+                f"The p-value is at its floor of 1/{self._n_boot + 1:,} for "
                 f"{counted(int(at_floor), 'gene')}. Raise n_boot to lower the floor."
             )
         return tuple(notes)
@@ -132,7 +132,7 @@ class CountTest:
             f"{counted(len(frame), 'gene')}, {counted(self.alternative.n_obs, 'sample')}, "
             f"{self.df} df, {self.reference} p-values",
             f"{np.count_nonzero(self.padj <= 0.05):,} with padj at most 0.05 "
-            f"({self._options.adjust.upper()})",
+            f"({self._adjust.upper()})",
             "status: " + ", ".join(f"{n:,} {name}" for name, n in tallies.items() if n),
             "log2 fold change: " + "; ".join(self.comparisons),
             *self.alternative._describe_baselines(),

@@ -5,18 +5,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wilks._arguments import Seed, choice, seed_from, whole_number
+from wilks._arguments import Seed, choice, whole_number
 from wilks._compiled.threads import Workers
 from wilks._design import Design
 from wilks._design.matrix import from_columns
-from wilks.counts._bootstrap import bootstrap
+from wilks.counts._bootstrap import plan_bootstrap
 from wilks.counts._estimates import log2_contrasts
 from wilks.counts._glm import NOT_CONVERGED, ON_BOUNDARY
 from wilks.counts._hypothesis import Hypothesis
 from wilks.counts._outliers import STANDS_ALONE, retest_without_wild_counts
 from wilks.counts._result import STATUSES, CountTest
 from wilks.inference import multiplicity
-from wilks.inference._replication import MOST_REPLICATES
+from wilks.inference._checkpoint import identify
+from wilks.inference._replication import MOST_REPLICATES, Execution, replicate
+from wilks.inference.sequential import read_stop_early
 
 if TYPE_CHECKING:
     from wilks.counts._fit import CountFit
@@ -35,11 +37,17 @@ class TestOptions:
     adjust: str
     n_boot: int
     rng: Seed | None
-    progress: bool | None
+    enough_hits: int
+    execution: Execution
 
 
 def read_options(
-    reference: str, adjust: str | None, n_boot: int, rng: Seed | None, progress: bool | None
+    reference: str,
+    adjust: str | None,
+    n_boot: int,
+    rng: Seed | None,
+    stop_early: bool | int | None,
+    execution: Execution,
 ) -> TestOptions:
     """Check the options that every count test takes."""
     return TestOptions(
@@ -47,7 +55,9 @@ def read_options(
         adjust=choice("adjust", adjust or "none", multiplicity.METHODS),
         n_boot=whole_number("n_boot", n_boot, 1, MOST_REPLICATES),
         rng=rng,
-        progress=progress,
+        enough_hits=read_stop_early(True if stop_early is None else stop_early)
+        or MOST_REPLICATES + 1,
+        execution=execution,
     )
 
 
@@ -69,17 +79,16 @@ def run_test(
     elif reference == "chi2":
         pvalues = hypothesis.chi_square(statistics)
     else:
-        seed = seed_from(options.rng)
-        pvalues, replicates = bootstrap(
-            hypothesis,
-            batch,
-            dispersions,
-            statistics.values,
-            n_boot=options.n_boot,
-            seed=seed,
-            workers=workers,
-            progress=options.progress,
+        limits = options.n_boot, options.enough_hits
+        rows, seed = replicate(
+            plan_bootstrap(hypothesis, batch, dispersions, statistics.values, *limits, workers),
+            len(batch),
+            options.rng,
+            options.execution,
+            identity=lambda: identify("counts", fit, limits, f"{statistics.values.sum():.9g}"),
+            unit="gene",
         )
+        pvalues, replicates = rows[:, 0].copy(), rows[:, 1].astype(np.int64)
     full = statistics.full
     wild, without = retest_without_wild_counts(
         hypothesis, batch, dispersions, full, pvalues, workers
@@ -123,7 +132,8 @@ def run_test(
         n_replicates=spread(replicates, 0),
         seed=seed,
         _by_wald=hypothesis.by_wald,
-        _options=options,
+        _n_boot=options.n_boot,
+        _adjust=options.adjust,
         _changes=spread(changes),
         _errors=spread(errors),
         _status=spread(status, STATUSES.index("all zero")),

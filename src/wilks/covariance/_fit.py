@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from wilks._arguments import Seed
-from wilks._arrays import Floats
+from wilks._arrays import Floats, spread_picks
 from wilks._design import contains, read_contrast
 from wilks._text import counted, summary
 from wilks.covariance import _matrices, _means, _rows
 from wilks.covariance._nesting import relate
 from wilks.covariance._pair import Pair
+from wilks.covariance._resampling import Resampler, with_subjects
 from wilks.covariance._solve import MAX_ITER, Solution, solve
 from wilks.covariance._study import Study, least_squares_residuals
 from wilks.covariance._wald import Satterthwaite, WaldTest
@@ -273,6 +274,36 @@ class CovarianceFit(HasCriteria):
         study = replace(study, y=y, residuals=least_squares_residuals(study.design, y))
         model = replace(self._solution.model, study=study)
         return CovarianceFit(solve(model, self._solution.restricted, MAX_ITER))
+
+    @property
+    def estimates(self) -> pd.Series:
+        """The coefficients, the structure's `parameters` and the random effects' covariances."""
+        resampler = Resampler(self._solution)
+        return pd.Series(
+            resampler.values(self._solution.beta, self._solution.theta), resampler.names()
+        )
+
+    def resampler(self, kind: str) -> Replicator | None:
+        """The compiled loop of `wilks.bootstrap`. Resampled subjects each need a layout."""
+        return Resampler(self._solution) if kind == "parametric" else None
+
+    def bootstrap_fit(self, kind: str, rng: np.random.Generator) -> "CovarianceFit":
+        """A refit to simulated responses, or to resampled subjects."""
+        if kind == "parametric":
+            return self.refit(self.simulate(rng))
+        model, _ = with_subjects(self._solution.model, rng.integers(self.n_obs, size=self.n_obs))
+        return CovarianceFit(solve(model, self._solution.restricted, MAX_ITER))
+
+    def resized(self, n: int) -> "CovarianceFit":
+        """A fit that only simulates and refits, for `n` subjects like ours; for `wilks.power`."""
+        by_label = np.argsort(self._study.subject_labels.astype(str), kind="stable")
+        model, rows = with_subjects(self._solution.model, by_label[spread_picks(self.n_obs, n)])
+        beta = model.study.design.basis.T @ self._fitted[rows]
+        return CovarianceFit(replace(self._solution, model=model, beta=beta))
+
+    @property
+    def signature(self) -> str:
+        return f"{self._study.formula}; {self.name}"
 
     @property
     def unusable(self) -> str | None:

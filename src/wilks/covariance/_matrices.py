@@ -51,7 +51,7 @@ def total_covariance(solution: Solution, group: int) -> pd.DataFrame:
         entries.matrix(np.where(unseen, 0.7 * theta + 0.1, theta), occasions, values) != matrix
     ] = np.nan
     for which, term in enumerate(model.terms):
-        z = term.design.matrix
+        z = term.columns
         z = np.where((rows >= 0)[:, None] | (np.ptp(z, axis=0) == 0), z[rows], np.nan)
         shared = 1.0 if term.codes is None else term.codes[rows] == term.codes[rows, None]
         matrix += shared * (z @ random_matrix(solution, group, which) @ z.T)
@@ -68,7 +68,7 @@ def _places(model: Model) -> tuple[Any, pd.Index, Any]:
     rows = np.full(len(labels), -1)
     rows[codes] = np.arange(len(codes))
     determined = all(
-        term.codes is None and np.array_equal(term.design.matrix[rows[codes]], term.design.matrix)
+        term.codes is None and np.array_equal(term.columns[rows[codes]], term.columns)
         for term in model.terms
     )
     if determined and len(labels) <= max(10 * len(longest), 200):

@@ -31,6 +31,7 @@ class RandomTerm:
 
     factor: Hashable
     design: Design
+    columns: Floats  # the formula's own
     z: Floats
     codes: Integers | None  # the groups within a subject, if any
 
@@ -41,7 +42,7 @@ class RandomTerm:
     @property
     def to_natural(self) -> Floats:
         """Takes coefficients of `z` to those of the formula's columns."""
-        return np.asarray(self.design.inverse_triangle * np.sqrt(len(self.z)))
+        return np.asarray(self.design.inverse_triangle * np.sqrt(len(self.design.basis)))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -213,7 +214,9 @@ def _read_term(study: Study, factor: Hashable, formula: Any) -> RandomTerm:
                 f"The model is not identified: the mean already has a coefficient for every "
                 f"{column.name!r}, which leaves nothing to its random effect. Drop one of the two."
             )
-    return RandomTerm(column.name, design, design.basis * np.sqrt(len(study.y)), codes)
+    return RandomTerm(
+        column.name, design, design.matrix, design.basis * np.sqrt(len(study.y)), codes
+    )
 
 
 def _read_groups(study: Study, group: Hashable) -> tuple[Integers, Any]:

@@ -61,7 +61,7 @@ def buckets(subjects: Integers, views: Sequence[View]) -> Iterator[Bucket]:
     terms = [(view, term) for view in views for term in view.model.terms]
     inner = [term.codes[view.rows] for view, term in terms if term.codes is not None]
     # The formula's own columns, which unlike `z` are exactly equal wherever the data are.
-    columns = [c[view.rows] for view, term in terms for c in term.design.matrix.T if np.ptp(c)]
+    columns = [c[view.rows] for view, term in terms for c in term.columns.T if np.ptp(c)]
     groups = [view.model.groups[view.rows] for view in views if view.model.group is not None]
     order = np.lexsort([subjects, *visits, *inner, *columns][::-1])
     sizes = np.bincount(subjects)

@@ -33,27 +33,42 @@ cdef void draw(
         y += m
 
 
+cdef class Sampler:
+    """Overwrites a likelihood's responses with draws at `truth`."""
+
+    cdef Likelihood likelihood
+    cdef Arena memory
+    cdef double* whiteners
+    cdef Py_ssize_t n_values
+
+    def __init__(self, Likelihood likelihood, const double[::1] truth):
+        cdef const Pattern* last = likelihood.patterns + likelihood.n_patterns - 1
+        self.likelihood, self.memory, self.n_values = likelihood, Arena(), last.y + last.stored * last.m
+        self.whiteners = self.memory.take(last.square + last.m * last.m)
+        likelihood.deviance(&truth[0])
+        copy(likelihood.whiteners, last.square + last.m * last.m, self.whiteners)
+
+    cdef void draw(self, uint64_t seed, uint64_t index) noexcept nogil:
+        cdef const Pattern* pattern
+        cdef Py_ssize_t g
+        cdef Stream stream
+        open_stream(&stream, seed, index)
+        for g in range(self.likelihood.n_patterns):
+            pattern = self.likelihood.patterns + g
+            draw(pattern, self.whiteners + pattern.square, &stream, self.likelihood.y + pattern.y)
+
+
 def replicate(
     Optimiser null, const double[::1] truth, Optimiser alternative, const double[:, ::1] starts,
     Py_ssize_t n_first, uint64_t seed, uint64_t first, double[::1] out,
 ):
     """Fill `out` with statistics of data drawn at `truth`; NaN where a fit fails."""
-    cdef Likelihood small = null.likelihood, large = alternative.likelihood
-    cdef const Pattern* pattern = small.patterns + small.n_patterns - 1
-    cdef Py_ssize_t n_squares = pattern.square + pattern.m * pattern.m, i, index
-    cdef Py_ssize_t n_values = pattern.y + pattern.stored * pattern.m
-    cdef Arena memory = Arena()
-    cdef double* whiteners = memory.take(n_squares)
-    cdef Stream stream
+    cdef Sampler sampler = Sampler(null.likelihood, truth)
+    cdef Py_ssize_t i
     with nogil:
-        small.deviance(&truth[0])
-        copy(small.whiteners, n_squares, whiteners)
         for i in range(out.shape[0]):
-            open_stream(&stream, seed, first + i)
-            for index in range(small.n_patterns):
-                pattern = small.patterns + index
-                draw(pattern, whiteners + pattern.square, &stream, small.y + pattern.y)
-            copy(small.y, n_values, large.y)
+            sampler.draw(seed, first + i)
+            copy(null.likelihood.y, sampler.n_values, alternative.likelihood.y)
             null.search(&truth[0], 1, 1)
             alternative.search(&starts[0, 0], starts.shape[0], n_first)
             out[i] = max(null.deviance - alternative.deviance, 0.0)
@@ -81,3 +96,21 @@ def set_moments(Likelihood source, const double[::1] theta, Likelihood target):
             unwhiten(source.whiteners + pattern.square, m, y + i * m)
         copy(y, m * m, target.y + pattern.y)
     return source.deviance(&theta[0])
+
+
+def refit_replicates(
+    Optimiser optimiser, const double[::1] truth, uint64_t seed, uint64_t first, double[:, ::1] out
+):
+    """Fill each row of `out` with the error in beta, then theta, for data drawn at `truth`."""
+    cdef Likelihood likelihood = optimiser.likelihood
+    cdef Sampler sampler = Sampler(likelihood, truth)
+    cdef Py_ssize_t i, a
+    with nogil:
+        for i in range(out.shape[0]):
+            sampler.draw(seed, first + i)
+            optimiser.search(&truth[0], 1, 1)
+            likelihood.deviance(optimiser.best)
+            copy(likelihood.beta, likelihood.p, &out[i, 0])
+            copy(optimiser.best, optimiser.q, &out[i, likelihood.p])
+            for a in range(0 if optimiser.converged else out.shape[1]):
+                out[i, a] = NAN

@@ -1,14 +1,17 @@
 """The one route from two fits to a p-value."""
 
 import math
+import os
 from concurrent.futures import Executor
 from typing import Any
 
-from wilks._arguments import Seed, choice, seed_from, whole_number
-from wilks.inference._replication import MOST_REPLICATES, SimulateAndRefit, replicate
+from wilks._arguments import Seed, choice, whole_number
+from wilks.inference._checkpoint import identify
+from wilks.inference._replication import MOST_REPLICATES, Execution, SimulateAndRefit, replicate
 from wilks.inference._result import LikelihoodRatioTest
-from wilks.inference.laws import chi_bar_tail, count_hits
+from wilks.inference.laws import chi_bar_tail
 from wilks.inference.protocol import Model, Relation, loglik_beside, require_comparable
+from wilks.inference.sequential import StoppingRule, read_stop_early
 
 REFERENCES = ("auto", "chi2", "chi-bar", "exact", "bootstrap")
 
@@ -23,6 +26,8 @@ def lrt(
     n_jobs: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
+    stop_early: bool | int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Any:
     """Test whether `alternative` fits better than the `null` model nested in it.
@@ -41,9 +46,14 @@ def lrt(
     n_jobs
         The number of threads; by default, the cores available. It never changes the result.
     executor
-        Runs the replicates in place of our threads. `n_jobs` is then its number of workers.
+        A `concurrent.futures.Executor` or Dask client to run replicates in place of our threads.
     progress
         Whether to show a bar; by default, on long work in a terminal or notebook.
+    stop_early
+        Stop once this many replicates (40, for True) have reached the statistic. The p-value
+        stays valid, and small ones are unchanged.
+    checkpoint
+        A file from which an interrupted run resumes, and a finished one extends.
     **options
         Options of the model's family, such as a mixture test's `penalty`.
 
@@ -53,17 +63,13 @@ def lrt(
     """
     n_boot = whole_number("n_boot", n_boot, 1, MOST_REPLICATES)
     require_comparable({"the null": null, "the alternative": alternative})
+    execution = Execution(
+        n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=checkpoint
+    )
     if hasattr(null, "test_each"):
-        return null.test_each(
-            alternative,
-            reference=reference,
-            n_boot=n_boot,
-            rng=rng,
-            n_jobs=n_jobs,
-            executor=executor,
-            progress=progress,
-            **options,
-        )
+        options |= {"reference": reference, "n_boot": n_boot, "stop_early": stop_early, "rng": rng}
+        return null.test_each(alternative, execution, **options)
+    enough_hits = read_stop_early(stop_early)
     reference = choice("reference", reference, REFERENCES)
     relation = null.relation(alternative, **options)
     reference = _choose_law(relation, reference)
@@ -79,16 +85,22 @@ def lrt(
         task: Any = relation.exact if reference == "exact" else None
         if task is None and hasattr(null, "replicator"):
             task = null.replicator(alternative, **options)
-        seed = seed_from(rng)
-        replicates = replicate(
+        rule = StoppingRule(statistic, enough_hits)
+        replicates, seed = replicate(
             task or SimulateAndRefit(null, alternative),
             n_boot,
-            seed,
-            n_jobs=n_jobs,
-            executor=executor,
-            progress=progress,
+            rng,
+            execution,
+            identity=lambda: identify(
+                "lrt",
+                null,
+                alternative,
+                reference,
+                sorted(item for item in options.items() if item[1] is not None),
+            ),
+            stop=rule if enough_hits else None,
         )
-        pvalue = (1 + count_hits(statistic, replicates)) / (1 + n_boot)
+        pvalue = rule.pvalue(replicates)
     return LikelihoodRatioTest(
         statistic=statistic,
         pvalue=pvalue,

@@ -1,10 +1,11 @@
 """Tail probabilities of null laws, exact or simulated."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from wilks._arrays import Booleans, Floats
+from wilks._arrays import Booleans, Floats, Integers
 
 # Optimisers leave this much noise, so statistics that differ by less are tied.
 _TIE = 1e-6
@@ -32,12 +33,21 @@ def gamma_tail(statistic: float, replicates: Floats) -> float | None:
 
 def reaches(replicates: Floats, statistic: Floats | float) -> Booleans:
     """Which replicates are hits. Failed ones are, which errs toward the null."""
-    return ~(replicates < statistic - _TIE * np.maximum(statistic, 1.0))
+    return np.asarray(~(replicates < _threshold(statistic)))
 
 
 def count_hits(statistic: float, replicates: Floats) -> int:
     """The number of replicates that reach `statistic`."""
     return int(np.count_nonzero(reaches(replicates, statistic)))
+
+
+def count_hits_of_each(statistics: Floats, replicates: Floats) -> Integers:
+    """`count_hits` for many statistics."""
+    return len(replicates) - np.searchsorted(np.sort(replicates), _threshold(statistics))
+
+
+def _threshold(statistic: Any) -> Any:
+    return statistic - _TIE * np.maximum(statistic, 1.0)
 
 
 def binomial_interval(hits: int, trials: int) -> tuple[float, float]:

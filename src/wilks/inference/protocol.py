@@ -13,7 +13,7 @@ class Replicator(Protocol):
     """A picklable task that computes bootstrap statistics, ideally without the GIL."""
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
-        """The statistics of replicates `start` to `stop` - 1; NaN marks a failed refit.
+        """The values of replicates `start` to `stop` - 1; NaN marks a failed refit.
 
         Replicate i must depend on `seed` and i alone.
         """
@@ -65,8 +65,12 @@ class Model(Protocol):
     None. `loglik_constant` is a part of `loglik` that depends only on how the model was written,
     and is left out of comparisons.
 
+    `wilks.bootstrap` needs `estimates`, a mapping of names to values, and can use
+    `resampler(kind)` and `bootstrap_fit(kind, rng)`. `wilks.power` needs `resized(n)`. A checkpoint
+    also compares `signature`, a description of the settings. The manual describes each.
+
     A batch of models has arrays for its numbers, and `labels` for its members. In place of
-    `relation`, `simulate` and `refit` it has `test_each(alternative, **options)`, which
+    `relation`, `simulate` and `refit` it has `test_each(alternative, execution, **options)`, which
     `wilks.lrt` calls with all its options.
     """
 

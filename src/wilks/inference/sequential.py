@@ -1,11 +1,13 @@
 """Monte Carlo p-values that stop early when they are clearly large (Besag and Clifford, 1991)."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from wilks._arrays import Floats, Integers
-from wilks.inference.laws import reaches
+from wilks._arguments import whole_number
+from wilks._arrays import Booleans, Floats, Integers
+from wilks.inference.laws import count_hits, reaches
 
 # A p-value that stops at this many hits has a relative standard error of about 16%.
 ENOUGH_HITS = 40
@@ -18,7 +20,6 @@ def sequential_pvalues(
     *,
     most_at_once: int,
     enough_hits: int = ENOUGH_HITS,
-    advance: Callable[[int], object] = lambda _: None,
 ) -> tuple[Floats, Integers]:
     """P-values for many tests, and the replicates that each used.
 
@@ -30,15 +31,51 @@ def sequential_pvalues(
     group = max(most_at_once // (2 * enough_hits), 1)
     for first in range(0, len(statistics), group):
         tests, start = np.arange(first, min(first + group, len(statistics))), 0
-        size = len(tests)
         while len(tests) and start < n_boot:
             step = max(min(max(start // 2, 2 * enough_hits), most_at_once // len(tests)), 1)
             stop = min(start + step, n_boot)
             reached = reaches(draw(tests, start, stop), statistics[tests, None])
-            running = hits[tests, None] + reached.cumsum(axis=1)
-            hits[tests] = np.minimum(running[:, -1], enough_hits)
+            hits[tests], lengths = _count_on(hits[tests], reached, enough_hits)
             done = hits[tests] == enough_hits
-            used[tests[done]] = start + 1 + (running[done] >= enough_hits).argmax(axis=1)
+            used[tests[done]] = start + lengths[done]
             tests, start = tests[~done], stop
-        advance(size)
-    return np.where(hits == enough_hits, hits / used, (1 + hits) / (1 + n_boot)), used
+    return _pvalue(hits, used, enough_hits), used
+
+
+class StoppingRule:
+    """The same rule for one test, as `replicate`'s `stop`. None for `enough_hits` never stops."""
+
+    def __init__(self, statistic: float, enough_hits: int | None) -> None:
+        self._statistic, self._enough, self._hits = (
+            statistic,
+            enough_hits or 2**62,
+            np.zeros(1, np.int64),
+        )
+
+    def __call__(self, replicates: Floats) -> int | None:
+        self._hits, lengths = _count_on(
+            self._hits, reaches(replicates, self._statistic)[None], self._enough
+        )
+        return int(lengths[0]) if self._hits[0] == self._enough else None
+
+    def pvalue(self, replicates: Floats) -> float:
+        return float(
+            _pvalue(count_hits(self._statistic, replicates), len(replicates), self._enough)
+        )
+
+
+def read_stop_early(stop_early: bool | int | None) -> int | None:
+    """The hits at which to stop, if any."""
+    if stop_early is None or isinstance(stop_early, bool):
+        return ENOUGH_HITS if stop_early else None
+    return whole_number("stop_early", stop_early, 1, 10**9)
+
+
+def _count_on(hits: Integers, reached: Booleans, enough: int) -> tuple[Integers, Integers]:
+    """The hits after further replicates, and how many of those it took to have enough."""
+    running = hits[:, None] + reached.cumsum(axis=1)
+    return np.minimum(running[:, -1], enough), 1 + (running >= enough).argmax(axis=1)
+
+
+def _pvalue(hits: Any, used: Any, enough: int) -> Floats:
+    return np.where(hits == enough, hits / used, (1 + hits) / (1 + used))

@@ -2,6 +2,7 @@
 
 from wilks.mixture._em_test import em_test
 from wilks.mixture._fit import fit
+from wilks.mixture._many import ManyTests, lrt_many
 from wilks.mixture._result import MixtureFit
 from wilks.mixture._select import select
 from wilks.mixture._selection import Selection
@@ -30,6 +31,7 @@ __all__ = [
     "Exponential",
     "Floor",
     "Gamma",
+    "ManyTests",
     "Mixture",
     "MixtureFit",
     "NegativeBinomial",
@@ -44,5 +46,6 @@ __all__ = [
     "em_test",
     "fit",
     "lrt",
+    "lrt_many",
     "select",
 ]

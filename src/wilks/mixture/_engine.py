@@ -120,7 +120,7 @@ def obstacle(sample: Sample, settings: Settings, k: int) -> str | None:
     if listing is not None and (reason := listed.obstacle(sample, listing, k)):
         return reason
     free = k if listing is None else sum(not component._is_fixed for component in listing.first(k))
-    if free > sample.n_rows:
+    if free > (sample.total if sample.floored else sample.n_rows):
         return (
             f"There are {free} components to estimate but only "
             f"{counted(sample.n_rows, 'distinct row')}. Ask for fewer components."

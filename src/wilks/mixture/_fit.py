@@ -48,7 +48,7 @@ def fit(
         are estimated, such as `[Normal(mean=0, sd=1), Normal(sd=1)]`.
     family
         With a number, the kind: "normal", "t", "uniform", "exponential", "gamma", "poisson",
-        "negative-binomial", "bernoulli", "categorical", or a component such as `Binomial(trials=n)`.
+        "negative-binomial", "bernoulli", "categorical", or a component like `Binomial(trials=n)`.
     covariance
         One of mclust's 14 codes ("E" or "V" for one column), or scikit-learn's "full", "tied",
         "diag" or "spherical".
@@ -137,7 +137,8 @@ def _read_init(init: object, sample: Sample, settings: Settings, k: int) -> Para
     start = init if isinstance(init, Mixture) else init.distribution
     if (shape := (len(start.components), start.components[0]._columns)) != (k, sample.d):
         raise ValueError(
-            f"init has {shape[0]} components in {shape[1]} columns, but the fit needs {k} in {sample.d}."
+            f"init has {shape[0]} components in {shape[1]} columns, but the fit needs {k} in "
+            f"{sample.d}."
         )
     wanted = [Normal()] * k if settings.listing is None else settings.listing.first(k)
     if not all(a._contains(b) for a, b in zip(wanted, start.components, strict=True)):

@@ -187,5 +187,6 @@ def _refuse_values(
     raise ValueError(
         f"There is {kind} in {columns.label(column)}, {place}; in all, "
         f"{counted(sum(map(np.count_nonzero, bad)), 'value')} missing or infinite. "
-        "Drop or fill such rows first, empty ones included; normal and categorical mixtures can also take missing='ignore'."
+        "Drop or fill such rows first, empty ones included; normal and categorical mixtures can "
+        "also take missing='ignore'."
     )

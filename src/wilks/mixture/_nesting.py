@@ -11,7 +11,8 @@ from wilks.inference import Relation
 from wilks.mixture._bootstrap import ComponentTest, require_simulable
 from wilks.mixture._engine import from_distribution
 from wilks.mixture._fixed_law import chi_bar, exact_pvalue
-from wilks.mixture._settings import MAX_ITER, Listing
+from wilks.mixture._sample import Sample
+from wilks.mixture._settings import MAX_ITER, Listing, Settings
 from wilks.mixture._solution import Solution, Solver, better
 from wilks.mixture.components import Normal, Uniform
 from wilks.mixture.gaussian.models import has_equal_covariances, is_nested
@@ -88,18 +89,23 @@ def plan(null: "MixtureFit", alternative: "MixtureFit", penalty: float | None) -
             raise ValueError("penalty applies only to normal components with nothing fixed.")
         return _plan_lists(null, alternative)
     settings = alternative._settings
-    if penalty is None:
-        chosen = settings.constraint or null._settings.constraint
-        plain = chosen is not None or has_equal_covariances(settings.model)
-        penalty = 0 if plain else null._sample.d + 1
+    chosen = replace(settings, constraint=settings.constraint or null._settings.constraint)
     return ComponentTest(
         sample=null._sample,
         null=_searched(null),
         null_settings=null._settings,
         settings=settings,
         k=alternative.k,
-        penalty=real_number("penalty", penalty, 0.0, 1e12),
+        penalty=default_penalty(null._sample, chosen, penalty),
     )
+
+
+def default_penalty(sample: Sample, settings: Settings, penalty: float | None) -> float:
+    """The caller's, or d + 1 for normals with free covariances under the default constraint."""
+    if penalty is not None:
+        return real_number("penalty", penalty, 0.0, 1e12)
+    plain = settings.listing or settings.constraint or has_equal_covariances(settings.model)
+    return 0.0 if plain else sample.d + 1.0
 
 
 def _why_models_differ(null: "MixtureFit", alternative: "MixtureFit") -> str | None:
@@ -200,7 +206,7 @@ def _relate_fixed(
     return Relation(
         kind="boundary",
         df=df,
-        reason=f"The added components are fixed, so the null is a weight of zero, and {consequence}.",
+        reason=f"The added components are fixed, so the null is a zero weight, and {consequence}.",
         chi_bar=law,
         exact=exact,
         small_sample=not enough,

@@ -25,3 +25,7 @@ class Comparison:
     def replicate(
         self, simulator: Simulator, most_distinct: int, seed: int, first: int, out: Floats
     ) -> None: ...
+
+def refit_replicates(
+    search: Search, simulator: Simulator, cases: Rows | None, seed: int, first: int, count: int
+) -> Floats: ...

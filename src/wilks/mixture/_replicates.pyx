@@ -179,3 +179,39 @@ cdef class Comparison:
                     self.null.family.load(drawn[0])
                 self.null.refine(&simulator.theta[0, 0], k)
                 out[i] = self.gain(self.null.runs[0].best, k, self.null.runs[0].loglik)
+
+
+def refit_replicates(
+    Search search, Simulator simulator, Rows cases, uint64_t seed, uint64_t first, Py_ssize_t count
+):
+    """The parameters (count, k, record) of one run from the truth on each replicate.
+
+    Replicates are simulated, or with `cases` are those rows under resampled frequencies.
+    """
+    cdef Py_ssize_t k = simulator.theta.shape[0], record = search.family.record, i, row, draw
+    result = np.empty((count, k, record))
+    cdef double[:, :, ::1] out = result
+    cdef bint resamples = cases is not None
+    cdef Table table = cases.table if resamples else simulator.drawn.table
+    cdef Py_ssize_t n = simulator.drawn.table.n
+    cdef double[::1] frequency = np.zeros(table.stride)
+    cdef Py_ssize_t[::1] owners = np.arange(table.n)
+    cdef Stream stream
+    if resamples and table.frequency:
+        owners = np.repeat(owners, np.rint(<double[:table.n]>table.frequency).astype(np.intp))
+    if resamples:
+        table.frequency = &frequency[0]
+    with nogil:
+        for i in range(count):
+            open_stream(&stream, seed, first + i)
+            if resamples:
+                for row in range(table.n):
+                    frequency[row] = 0.0
+                for draw in range(n):
+                    frequency[owners[<Py_ssize_t>(uniform(&stream) * n)]] += 1.0
+            else:
+                simulator.draw(&stream, NULL)
+            search.family.load(table)
+            search.refine(&simulator.theta[0, 0], k)
+            copy(search.runs[0].best, k * record, &out[i, 0, 0])
+    return result

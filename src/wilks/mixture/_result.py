@@ -15,11 +15,12 @@ from wilks.mixture import _diagnostics, _nesting
 from wilks.mixture._bootstrap import build_simulator
 from wilks.mixture._engine import build_evaluator, count_parameters, estimates, obstacle, read_data
 from wilks.mixture._family import Flag
+from wilks.mixture._resampling import Resampler, describe
 from wilks.mixture._rows import MISSING
 from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution, Solver
-from wilks.mixture.components import Categorical, Component, Normal
+from wilks.mixture.components import Component, Normal
 from wilks.mixture.constraints import Constraint, SizeFloor
 from wilks.mixture.distribution import Mixture, decode
 from wilks.mixture.listed._interface import IMPOSSIBLE
@@ -38,7 +39,7 @@ class MixtureFingerprint(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MixtureFit(HasCriteria):
-    """A maximum-likelihood mixture. Listed components keep their order; others go by their means."""
+    """A maximum-likelihood mixture. Listed components keep their order; others go by mean."""
 
     _sample: Sample
     _settings: Settings
@@ -234,11 +235,9 @@ class MixtureFit(HasCriteria):
         return pd.DataFrame(rows, columns=header).rename_axis("component")
 
     def _parameter_table(self, d: int) -> tuple[list[Any], Floats]:
-        names = self._sample.names or (
-            ["x"] if self._sample.d == 1 else [f"x{c}" for c in range(d)]
-        )
+        names = self._sample.column_names
         if self._settings.listing:
-            cells = [_describe(component, names[:d]) for component in self.components]
+            cells = [describe(component, names[:d]) for component in self.components]
             header = list(dict.fromkeys(key for row in cells for key in row))
             rows = [[row.get(key, np.nan) for key in header] for row in cells]
             return ["weight", *header], np.column_stack([self.weights, rows])
@@ -306,6 +305,37 @@ class MixtureFit(HasCriteria):
         refitted._require_possible()
         return refitted
 
+    def resampler(self, kind: str = "parametric") -> Resampler:
+        """The compiled loop of `wilks.bootstrap`."""
+        return Resampler(self._sample, self._settings, self._solution.parameters, kind == "cases")
+
+    @property
+    def estimates(self) -> dict[str, float]:
+        """Each component's weight and parameters, for `wilks.bootstrap`."""
+        resampler = self.resampler()
+        return dict(
+            zip(
+                resampler.names(), resampler.values(self._solution.parameters).tolist(), strict=True
+            )
+        )
+
+    def bootstrap_fit(self, kind: str, rng: np.random.Generator) -> "MixtureFit":
+        """A refit to simulated or resampled rows, whose components keep our labels."""
+        sample, solution = self.resampler(kind).refit(rng)
+        return MixtureFit(sample, self._settings, solution, True)
+
+    def resized(self, n: int) -> "MixtureFit":
+        """A fit that only simulates and refits, for `n` rows like ours; for `wilks.power`."""
+        if any(np.ndim(getattr(component, "trials", 0)) for component in self.components):
+            raise ValueError(
+                "The trials differ by row, so n is fixed. Fit with one number of trials."
+            )
+        return replace(self, _sample=self._sample.resized(n))
+
+    @property
+    def signature(self) -> str:
+        return self._settings.signature
+
     def _require_possible(self) -> None:
         if self.loglik > 0.5 * IMPOSSIBLE:
             return
@@ -317,19 +347,3 @@ class MixtureFit(HasCriteria):
             f"No component can have produced the row with the value {value}. Correct it, widen the "
             "fixed components, or add one that covers it."
         )
-
-
-def _describe(component: Component, names: Any) -> dict[Any, float]:
-    """A listed component's parameters, by column where there are several."""
-    if isinstance(component, Categorical):
-        items = zip(names, component.levels, component.probabilities, strict=False)
-        return {
-            f"{name}={level}": p for name, *pairs in items for level, p in zip(*pairs, strict=True)
-        }
-    return {
-        parameter if len(names) == 1 else f"{parameter}({name})": value
-        for parameter in component.parameters
-        for name, value in zip(
-            names, np.resize(getattr(component, parameter), len(names)), strict=True
-        )
-    }

@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from wilks._arguments import real_number
-from wilks._arrays import Floats, frozen, padded_zeros
+from wilks._arrays import Floats, frozen, padded_zeros, spread_picks
 from wilks._text import counted
 from wilks.mixture._input import (
     LARGEST_VALUE,
@@ -42,6 +42,7 @@ class Sample:
     rounding: tuple[Rounding, ...]
     incomplete: bool
     discrete: bool
+    floored: bool
     notes: tuple[str, ...]
 
     @property
@@ -51,6 +52,21 @@ class Sample:
     @property
     def steps(self) -> Floats:
         return np.array([rounding.step for rounding in self.rounding])
+
+    @property
+    def column_names(self) -> Sequence[Hashable]:
+        return self.names or (["x"] if self.d == 1 else [f"x{c}" for c in range(self.d)])
+
+    def resized(self, n: int) -> "Sample":
+        """`n` rows like ours, with their share of gaps."""
+        repeats = (
+            1 if self.frequency is None else np.ceil(self.frequency[: self.n_rows]).astype(np.intp)
+        )
+        rows = np.repeat(np.arange(self.n_rows), repeats)
+        data, _ = _select(
+            Columns(self.columns, self.n_rows, None), None, rows[spread_picks(len(rows), n)]
+        )
+        return replace(self, columns=data.values, frequency=None, n_rows=n, total=float(n))
 
     def label(self, column: int) -> str:
         """How a message refers to a column."""
@@ -106,8 +122,12 @@ def read_sample(
     listed: bool = False,
     discrete: bool = False,
     n_given: int = 0,
+    least_step: float = 0.0,
 ) -> Sample:
-    """Reduce and survey the data. Only those of Gaussian fits, not `listed` ones, are centred."""
+    """Reduce and survey the data. Only those of Gaussian fits, not `listed` ones, are centred.
+
+    A `least_step` floors every variance, so that constant and collinear columns can be fitted.
+    """
     frequency = None if sample_weight is None else read_frequencies(sample_weight, data.n)
     d, notes = len(data.values) - n_given, []
     incomplete = bool(data.values.max() == MISSING)
@@ -142,13 +162,14 @@ def read_sample(
                 break
         if not len(levels):
             raise ValueError(f"Every value of {label} is missing. Drop the column.")
-        if discrete or (listed and len(levels) == 1):
-            rounding.append(Rounding(0.0, levels[:0]))
+        if discrete or ((listed or least_step) and len(levels) == 1):
+            rounding.append(Rounding(least_step, levels[:0]))
             continue
         origin[c] = levels[len(levels) // 2]
         spreads[c] = _spread(levels - origin[c], origin[c], label)
         found = detect(levels - origin[c], counts)
         found = Rounding(found.step, levels[: len(found.levels)]) if listed else found
+        found = found if found.step >= least_step else Rounding(least_step, levels[:0])
         rounding.append(found if given is None else Rounding(given, levels[:0]))
         if coarseness := describe_coarseness(levels, counts, found.step):
             notes.append(
@@ -169,6 +190,7 @@ def read_sample(
         rounding=tuple(rounding),
         incomplete=incomplete,
         discrete=discrete,
+        floored=least_step > 0,
         notes=tuple(notes),
     )
 

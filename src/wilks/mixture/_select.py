@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
@@ -48,6 +49,7 @@ def select(
     tol: float = TOL,
     rng: Seed | None = None,
     n_jobs: int | None = None,
+    executor: Executor | None = None,
     progress: bool | None = None,
 ) -> Selection:
     """Fit each number of components under each covariance model, and pick one.
@@ -62,7 +64,8 @@ def select(
     covariance
         "all", one model, or a list of them.
     by
-        "aic", "aicc", "bic", "sabic" (BIC adjusted for sample size), "icl", "sbic" (singular BIC), or "lrt". The last
+        "aic", "aicc", "bic", "sabic" (BIC adjusted for sample size), "icl", "sbic" (singular BIC),
+        or "lrt". The last
         takes the covariance model that BIC prefers, and adds components while the test rejects.
     test
         Whether to test k - 1 against k in every row.
@@ -121,6 +124,7 @@ def select(
 
     tests: dict[Key, inference.LikelihoodRatioTest] = {}
     options: dict[str, Any] = {"n_boot": n_boot, "rng": seed_from(rng), "penalty": penalty}
+    options |= {"executor": executor, "stop_early": by == "lrt"}
 
     def pvalue(key: Key) -> float:
         if key not in tests:

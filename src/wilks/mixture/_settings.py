@@ -20,7 +20,7 @@ TOL = 1e-8
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Listing:
-    """The components of any fit but a plain Gaussian one: a list, or one kind that is `repeated`."""
+    """The components of any fit but a plain Gaussian one: a list, or one kind, `repeated`."""
 
     components: tuple[Component, ...]
     repeated: bool = False
@@ -48,6 +48,11 @@ class Settings:
     max_iter: int = MAX_ITER
     tol: float = TOL
     seed: int = 0
+
+    @property
+    def signature(self) -> str:
+        listing = self.listing and (self.listing.components, self.listing.weights)
+        return repr((replace(self, listing=None), listing))
 
     @property
     def exchangeable(self) -> bool:
@@ -137,6 +142,7 @@ def read_weights(weights: Any, k: int) -> list[float]:
     shares = np.array(weights, dtype=np.float64)
     if shares.shape != (k,) or not (shares > 0).all() or not abs(shares.sum() - 1) < 1e-6:
         raise ValueError(
-            f"weights must be {counted(k, 'positive number')} that sum to one, not {shares.tolist()}."
+            f"weights must be {counted(k, 'positive number')} that sum to one, not "
+            f"{shares.tolist()}."
         )
     return list(shares / shares.sum())

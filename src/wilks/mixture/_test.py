@@ -1,5 +1,6 @@
 """The test of k components against k + 1."""
 
+import os
 from concurrent.futures import Executor
 from typing import Any
 
@@ -32,6 +33,8 @@ def lrt(
     n_jobs: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
+    stop_early: bool | int = False,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> inference.LikelihoodRatioTest:
     """Test whether `k` components are enough, against `k` + 1, by a parametric bootstrap.
 
@@ -68,6 +71,8 @@ def lrt(
         n_jobs=n_jobs,
         executor=executor,
         progress=progress,
+        stop_early=stop_early,
+        checkpoint=checkpoint,
         penalty=penalty,
     )
     return test

@@ -56,7 +56,7 @@ def _log(value: float) -> float:
 
 
 class Component:
-    """The base of all components. Parameters are attributes: a number, one for each column, or None."""
+    """The base of all components. A parameter is a number, one for each column, or None."""
 
     parameters: ClassVar[dict[str, str]]
     discrete: ClassVar[bool] = False
@@ -220,7 +220,7 @@ class Normal(Component):
 
 
 class StudentT(Component):
-    """Student's t, shifted by `loc` and stretched by `scale`. An estimated `df` is from 1 to 1,000."""
+    """Student's t, shifted by `loc` and stretched by `scale`. A free `df` is from 1 to 1,000."""
 
     parameters: ClassVar = {"df": "positive", "loc": "real", "scale": "scale"}
     _function, _order = _continuous.student_t, (0, 0, 1)

@@ -137,8 +137,8 @@ class Mixture:
                 logs[((values < 0) | (values != np.floor(values))).any(axis=0)] = IMPOSSIBLE
             if strict and (logs < 0.5 * IMPOSSIBLE).any():
                 raise ValueError(
-                    f"No component can have produced row {first + logs.argmin()}. Drop it, or add a "
-                    "component that covers it."
+                    f"No component can have produced row {first + logs.argmin()}. Drop it, or add "
+                    "a component that covers it."
                 )
             yield shares, logs
 

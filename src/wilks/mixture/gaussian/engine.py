@@ -65,6 +65,8 @@ def obstacle(sample: Sample, model: str, k: int) -> str | None:
             f"{k} covariance matrices of {d} columns exceed the limit of "
             f"{_MOST_COVARIANCE_ENTRIES:,} entries. Use fewer components or columns."
         )
+    if sample.floored:
+        return None
     if rows < (needed := models.rows_needed(model, d, k)):
         smaller = models.UNIVARIATE if d == 1 else ("VVI", "EEE", "EEI", "EII")
         possible = [other for other in smaller if rows >= models.rows_needed(other, d, k)]

@@ -81,8 +81,8 @@ def _with_trials(data: Columns, trials: list[Any]) -> Columns:
     if (over := np.flatnonzero(values[0] > values[1])).size:
         successes, most = values[:, over[0]]
         raise ValueError(
-            f"Row {over[0]} has {successes:g} successes in {most:g} trials. Successes cannot exceed "
-            "trials: check that the two are not swapped."
+            f"Row {over[0]} has {successes:g} successes in {most:g} trials. Successes cannot "
+            "exceed trials: check that the two are not swapped."
         )
     return Columns(values, data.n, data.names)
 

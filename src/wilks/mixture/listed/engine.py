@@ -121,8 +121,8 @@ def obstacle(sample: Sample, listing: Listing, k: int) -> str | None:
     if sizes and n_params >= math.prod(sizes):
         return (
             f"The data cannot identify {counted(k, 'component')}: with only {math.prod(sizes)} "
-            f"possible outcomes they determine {counted(math.prod(sizes) - 1, 'parameter')}, and the "
-            f"model has {n_params}. Use fewer components, fix some parameters, or use more items "
-            "or trials (k binomials need 2k - 1)."
+            f"possible outcomes they determine {counted(math.prod(sizes) - 1, 'parameter')}, and "
+            f"the model has {n_params}. Use fewer components, fix some parameters, or use more "
+            "items or trials (k binomials need 2k - 1)."
         )
     return None

@@ -1,0 +1,150 @@
+"""The power of a planned test, by sample size."""
+
+import os
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wilks._arguments import Seed, real_number, whole_number
+from wilks._arrays import Floats
+from wilks._compiled.streams import generator
+from wilks._compiled.threads import check_interrupt
+from wilks._text import summary
+from wilks.inference._checkpoint import identify
+from wilks.inference._lrt import lrt
+from wilks.inference._replication import Execution, replicate
+from wilks.inference.laws import reaches
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NULL_DRAWS = 10
+_N_RESAMPLES = 200
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+class Power:
+    """For each sample size `n`, the `power` and its Monte Carlo standard error `se`."""
+
+    n: tuple[int, ...]
+    power: Floats
+    se: Floats
+    n_failed: tuple[int, ...]
+    alpha: float
+    seed: int
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(
+            {"n": self.n, "power": self.power, "se": self.se, "n_failed": self.n_failed}
+        )
+
+    def __repr__(self) -> str:
+        table = self.to_frame().to_string(index=False, float_format="%.3f")
+        return summary(f"Power at level {self.alpha:g}", [table])
+
+
+@dataclass(frozen=True, slots=True)
+class _Studies:
+    """A replicator. Study i has the size i % len(pairs), so that a run can be extended.
+
+    A row holds a rejection; or where the law is simulated NaN, the statistic and some null draws.
+    """
+
+    pairs: list[tuple[Any, Any]]
+    alpha: float
+    options: dict[str, Any]
+
+    def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
+        rows = np.full((stop - start, 2 + _NULL_DRAWS), np.nan)
+        for row, index in zip(rows, range(start, stop), strict=True):
+            check_interrupt()
+            (null, alternative), rng = self.pairs[index % len(self.pairs)], generator(seed, index)
+            data = alternative.simulate(rng)
+            n_boot = 999 if hasattr(null, "test_each") else _NULL_DRAWS
+            try:
+                fits = null.refit(data), alternative.refit(data)
+                test = lrt(*fits, n_boot=n_boot, rng=rng, n_jobs=1, progress=False, **self.options)
+            except (ArithmeticError, ValueError):
+                continue
+            if getattr(test, "null_distribution", None) is None:
+                row[0] = np.mean(test.pvalue <= self.alpha)
+            else:
+                row[1], row[2:] = test.statistic, test.null_distribution
+        return rows
+
+
+def _rejections(rows: Floats, alpha: float) -> float:
+    draws = rows[~np.isnan(rows[:, 1]), 2:]
+    rejected = np.nansum(rows[:, 0])
+    if draws.size:
+        critical = np.quantile(np.nan_to_num(draws, nan=np.inf), 1 - alpha, method="higher")
+        rejected += np.count_nonzero(
+            ~reaches(np.full(len(rows), critical), np.nan_to_num(rows[:, 1]))
+        )
+    return float(rejected / len(rows))
+
+
+def power(
+    null: Any,
+    alternative: Any,
+    *,
+    n: int | Iterable[int],
+    alpha: float = 0.05,
+    n_sim: int = 1_000,
+    rng: Seed | None = None,
+    n_jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Power:
+    """The chance that `lrt` rejects, in a study of `n` units drawn from the alternative fit.
+
+    The units are rows, subjects or samples, with the designs of those in the fits, which may be
+    to a pilot study or to data made up for the purpose. For count fits it is the share of genes
+    with a p-value of at most `alpha`. A study that cannot be fitted does not reject.
+
+    Where the test simulates, the studies pool a few null draws each for one critical value
+    (Giacomini, Politis and White, 2013), rather than each running a whole bootstrap.
+    """
+    sizes = tuple(
+        whole_number("n", size, 2, 10**8) for size in (n if isinstance(n, Iterable) else [n])
+    )
+    alpha, n_sim = real_number("alpha", alpha, 1e-6, 0.5), whole_number("n_sim", n_sim, 2, 10**6)
+    lrt(
+        null, alternative, n_boot=1, rng=0, n_jobs=n_jobs, progress=False, **options
+    )  # Checks the pair.
+    if not sizes or not hasattr(alternative, "resized"):
+        raise ValueError("power needs at least one n, and models that have resized(n).")
+    rows, seed = replicate(
+        _Studies(
+            [(null.resized(size), alternative.resized(size)) for size in sizes], alpha, options
+        ),
+        n_sim * len(sizes),
+        rng,
+        Execution(n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=checkpoint),
+        identity=lambda: identify(
+            "power", null, alternative, sizes, alpha, sorted(options.items())
+        ),
+        unit="study",
+    )
+    by_size = [rows[i :: len(sizes)] for i in range(len(sizes))]
+    # Resampling the studies takes in the error of the pooled critical value too.
+    picker = generator(seed, 2**63)
+    resampled = [
+        [_rejections(picker.choice(own, n_sim), alpha) for _ in range(_N_RESAMPLES)]
+        for own in by_size
+    ]
+    return Power(
+        n=sizes,
+        power=np.array([_rejections(own, alpha) for own in by_size]),
+        se=np.std(resampled, axis=1, ddof=1),
+        n_failed=tuple(int(np.isnan(own[:, :2]).all(axis=1).sum()) for own in by_size),
+        alpha=alpha,
+        seed=seed,
+    )

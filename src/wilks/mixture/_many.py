@@ -1,0 +1,228 @@
+"""The same test for many small data sets."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wilks._arguments import Seed, choice, seed_from, whole_number
+from wilks._arrays import Floats
+from wilks._compiled.streams import generator
+from wilks._compiled.threads import check_interrupt
+from wilks._progress import progress_bar
+from wilks._text import counted, summary
+from wilks.inference import multiplicity
+from wilks.inference._checkpoint import identify
+from wilks.inference._replication import MOST_REPLICATES, Execution, replicate
+from wilks.inference.laws import count_hits_of_each
+from wilks.inference.sequential import ENOUGH_HITS, sequential_pvalues
+from wilks.mixture._bootstrap import ComponentTest
+from wilks.mixture._engine import obstacle, read_data
+from wilks.mixture._nesting import default_penalty
+from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, read_settings
+from wilks.mixture._solution import Solver
+from wilks.mixture.components import Component
+from wilks.mixture.constraints import Constraint, Floor, ShrinkingFloor
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHARED_REPLICATES = 100_000
+# A shared null costs as much as this many of a column's own, stopped early.
+_FEWEST_SHARING = 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+class ManyTests:
+    """Arrays over the data sets. One that cannot be tested has NaN, and its reason in `notes`."""
+
+    names: list[Any]
+    statistic: Floats
+    pvalue: Floats
+    padj: Floats
+    n_boot: Any
+    notes: list[str]
+    seed: int
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns = {name: getattr(self, name) for name in ("statistic", "pvalue", "padj", "n_boot")}
+        return pd.DataFrame(
+            columns | {"note": self.notes}, pd.Index(self.names, tupleize_cols=False)
+        )
+
+    def __repr__(self) -> str:
+        leaders = self.to_frame().drop(columns="note").sort_values("pvalue").head()
+        title = (
+            f"{counted(len(self.names), 'mixture test')}: {np.count_nonzero(self.padj <= 0.05):,} "
+            f"with padj at most 0.05, {np.count_nonzero(np.isnan(self.pvalue)):,} not tested"
+        )
+        return summary(title, [leaders.to_string(float_format="%.4g")])
+
+
+@dataclass(frozen=True, slots=True)
+class _OwnNulls:
+    """A replicator whose unit is a data set, and whose row is its p-value and replicates used."""
+
+    tests: list[ComponentTest]
+    statistics: Floats
+    n_boot: int
+
+    def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
+        return np.array([self._run(seed, index) for index in range(start, stop)])
+
+    def _run(self, seed: int, index: int) -> Floats:
+        check_interrupt()
+        own = seed_from(generator(seed, index))
+        found = sequential_pvalues(
+            self.statistics[[index]],
+            lambda _, start, stop: self.tests[index](own, start, stop)[None],
+            self.n_boot,
+            most_at_once=100 * ENOUGH_HITS,
+        )
+        return np.concatenate(found)
+
+
+def lrt_many(
+    columns: Any,
+    k: int,
+    *,
+    adjust: str | None = "bh",
+    penalty: float | None = None,
+    n_boot: int = 9_999,
+    family: str | Component = "normal",
+    covariance: str = "VVV",
+    constraint: Constraint | None = None,
+    resolution: Any = "auto",
+    missing: str = "raise",
+    n_starts: int | None = None,
+    rng: Seed | None = None,
+    n_jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> ManyTests:
+    """`lrt` for each column of a table, or each item of a list or dict, with adjusted p-values.
+
+    Against one normal, with no rounding, the null law depends only on the data's shape. Twenty or
+    more data sets of one shape then share a null of 100,000 replicates, or `n_boot` if that is
+    more. Any other has its own, of at most `n_boot`, stopped early. `checkpoint` is a folder.
+    """
+    k, n_boot = (
+        whole_number("k", k, 1, MOST_COMPONENTS - 1),
+        whole_number("n_boot", n_boot, 1, MOST_REPLICATES),
+    )
+    adjust = choice("adjust", adjust or "none", multiplicity.METHODS)
+    settings, _ = read_settings(
+        k + 1,
+        family=family,
+        constraint=constraint,
+        missing=missing,
+        n_starts=n_starts,
+        max_iter=MAX_ITER,
+        tol=TOL,
+    )
+    data = _read_items(columns)
+    tests: dict[int, ComponentTest] = {}
+    statistics, notes = np.full(len(data), np.nan), [""] * len(data)
+    with progress_bar(len(data), "fit", progress) as advance:
+        for index, (_, x) in enumerate(data):
+            advance(1)
+            try:
+                sample, own = read_data(x, settings, covariance, None, resolution)
+                if reason := obstacle(sample, own, k + 1):
+                    raise ValueError(reason)
+            except ValueError as error:
+                notes[index] = str(error)
+                continue
+            *_, null = Solver(sample, own, k).chain(k)
+            tests[index] = ComponentTest(
+                sample=sample,
+                null=null,
+                null_settings=own,
+                settings=own,
+                k=k + 1,
+                penalty=default_penalty(sample, own, penalty),
+            )
+            statistics[index], notes[index] = tests[index].statistic(), " ".join(sample.notes)
+    if not tests:
+        raise ValueError(f"No data set could be tested. {notes[0] if notes else 'There are none.'}")
+
+    def run(name: str, task: Any, count: int, seed: Seed | None, unit: str) -> tuple[Floats, int]:
+        path = None if checkpoint is None else os.path.join(checkpoint, f"{name}.npz")
+        execution = Execution(n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=path)
+        parts = (
+            name,
+            [test.sample.digest for test in tests.values()] if path else None,
+            k,
+            n_boot,
+            penalty,
+        )
+        return replicate(
+            task,
+            count,
+            seed,
+            execution,
+            identity=lambda: identify(*parts, settings.signature, covariance),
+            unit=unit,
+        )
+
+    shapes = {index: _pivotal_shape(test) for index, test in tests.items()}
+    shared = sorted(
+        shape
+        for shape, count in Counter(shapes.values()).items()
+        if shape and count >= _FEWEST_SHARING
+    )
+    pvalues, used = np.full(len(data), np.nan), np.zeros(len(data), np.int64)
+    for shape in shared:
+        members = [index for index in tests if shapes[index] == shape]
+        draws, rng = run(
+            f"null-{shape[0]}x{shape[1]}",
+            tests[members[0]],
+            max(n_boot, _SHARED_REPLICATES),
+            rng,
+            "replicate",
+        )
+        pvalues[members] = (1 + count_hits_of_each(statistics[members], draws)) / (1 + len(draws))
+        used[members] = len(draws)
+    if alone := [index for index in tests if shapes[index] not in shared]:
+        task = _OwnNulls([tests[index] for index in alone], statistics[alone], n_boot)
+        rows, rng = run("own", task, len(alone), rng, "test")
+        pvalues[alone], used[alone] = rows.T
+    return ManyTests(
+        names=[name for name, _ in data],
+        statistic=statistics,
+        pvalue=pvalues,
+        padj=multiplicity.adjust(pvalues, adjust),
+        n_boot=used,
+        notes=notes,
+        seed=seed_from(rng),
+    )
+
+
+def _read_items(columns: Any) -> list[tuple[Any, Any]]:
+    if isinstance(columns, Mapping) or (hasattr(columns, "columns") and hasattr(columns, "items")):
+        return list(columns.items())
+    if hasattr(columns, "columns"):
+        return [(name, columns[name]) for name in columns.columns]
+    if isinstance(columns, np.ndarray) and columns.ndim == 2:
+        return list(enumerate(columns.T))
+    if not isinstance(columns, list | tuple):
+        raise TypeError("columns must be a table, or a list or dict of data sets.")
+    return list(enumerate(columns))
+
+
+def _pivotal_shape(test: ComponentTest) -> tuple[int, int] | None:
+    """The rows and columns, if they alone determine the null law."""
+    sample, settings = test.sample, test.settings
+    plain = (
+        test.k == 2 and settings.listing is None and not (sample.steps.any() or sample.incomplete)
+    )
+    unitless = not isinstance(settings.constraint, Floor | ShrinkingFloor)
+    # With several columns, the starts depend on their correlations.
+    return (round(sample.total), sample.d) if plain and unitless and sample.d == 1 else None
