@@ -8,7 +8,7 @@ from wilks._warnings import ConvergenceWarning, DataWarning, WilksWarning
 from wilks.inference import bootstrap, compare, lrt, power
 
 if TYPE_CHECKING:
-    from wilks import counts, covariance, datasets, mixture
+    from wilks import counts, covariance, datasets, mixture, plot
 
 __all__ = [
     "ConvergenceWarning",
@@ -21,6 +21,7 @@ __all__ = [
     "datasets",
     "lrt",
     "mixture",
+    "plot",
     "power",
 ]
 

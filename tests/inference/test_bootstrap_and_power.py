@@ -16,11 +16,15 @@ def test_standard_errors_match_the_textbook_in_each_family(kind):
     assert errors[["weight[0]", "mean(x)[0]", "mean(x)[1]"]].tolist() == pytest.approx(
         [0.0177, 0.05, 0.1], rel=0.15
     )
-    fit = covariance.fit(
-        "y ~ t * arm", trial(150), subject="id", time="t", structure="ar1", random="~ t"
-    )
+    data, options = trial(150), {"subject": "id", "time": "t", "structure": "ar1", "random": "~ t"}
+    fit = covariance.fit("y ~ t * arm", data, **options)
+    expected = fit.coef_table()["se"]
+    if kind == "cases":  # Resampling follows the sample at hand, as the jackknife does.
+        others = (data[data["id"] != left_out] for left_out in data["id"].unique())
+        coefs = [covariance.fit("y ~ t * arm", rows, **options).coef for rows in others]
+        expected = np.std(coefs, axis=0) * 149**0.5
     boot = wilks.bootstrap(fit, kind=kind, n_boot=300, rng=0)
-    np.testing.assert_allclose(boot.to_frame()["se"][:4], fit.coef_table()["se"], rtol=0.15)
+    np.testing.assert_allclose(boot.to_frame()["se"][:4], expected, rtol=0.15)
     assert (
         boot.to_frame().loc["var(t | id)", "estimate"] == fit.random_covariance["id"].loc["t", "t"]
     )

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from wilks._arrays import Integers
+from wilks._design.frames import from_polars
 from wilks._design.labels import plain
 from wilks._text import counted, listed
 from wilks.counts._table import Table
@@ -49,6 +50,7 @@ class Arrangement:
 
 def arrange(y: Any, samples: Any) -> tuple[Table, Arrangement]:
     """The counts as genes by samples, in the sheet's order."""
+    y, samples = from_polars(y, labelled=True), from_polars(samples, labelled=True)
     sheet = None if samples is None else _read_sheet(samples)
     labels = None
     if hasattr(y, "obs") and hasattr(y, "var_names"):  # AnnData
@@ -158,7 +160,8 @@ def _describe_mismatch(wanted: pd.Index, side: pd.Index) -> str:
     ):
         return (
             f"The sheet's index ({listed(wanted, 4)}) names neither the rows nor the columns of "
-            "the counts. Make the sample names its index, with set_index or index_col=0."
+            "the counts. Make the sample names its index, with set_index or index_col=0; "
+            "in Polars, make them its first column."
         )
     problems = []
     if len(absent := wanted[~ours.isin(theirs)]):

@@ -12,6 +12,7 @@ import pandas as pd
 from wilks._arrays import Booleans, Floats, Integers
 from wilks._design import Design, read_design
 from wilks._design.formula import evaluate, substitute
+from wilks._design.frames import from_polars
 from wilks._design.labels import find_label, identify, is_factor
 from wilks._text import counted, listed
 from wilks.covariance._occasions import Occasions, read_axis
@@ -93,6 +94,7 @@ def read_study(formula: str, data: Any, subject: Hashable, time: Any, others: st
     """Check the caller's table. `others` is text that names any further columns to keep."""
     if not isinstance(formula, str) or not formula.partition("~")[0].strip() or "~" not in formula:
         raise ValueError(f"formula must be text such as 'y ~ arm * visit', not {formula!r}.")
+    data = from_polars(data)
     if not isinstance(data, pd.DataFrame | Mapping):
         raise TypeError(
             f"data must be a DataFrame with a row for each measurement, not {type(data).__name__}. "

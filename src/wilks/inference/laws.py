@@ -43,7 +43,8 @@ def count_hits(statistic: float, replicates: Floats) -> int:
 
 def count_hits_of_each(statistics: Floats, replicates: Floats) -> Integers:
     """`count_hits` for many statistics."""
-    return len(replicates) - np.searchsorted(np.sort(replicates), _threshold(statistics))
+    below: Integers = np.searchsorted(np.sort(replicates), _threshold(statistics))
+    return len(replicates) - below
 
 
 def _threshold(statistic: Any) -> Any:

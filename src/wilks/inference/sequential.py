@@ -78,4 +78,4 @@ def _count_on(hits: Integers, reached: Booleans, enough: int) -> tuple[Integers,
 
 
 def _pvalue(hits: Any, used: Any, enough: int) -> Floats:
-    return np.where(hits == enough, hits / used, (1 + hits) / (1 + used))
+    return np.asarray(np.where(hits == enough, hits / used, (1 + hits) / (1 + used)))

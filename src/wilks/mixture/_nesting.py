@@ -32,8 +32,8 @@ def relate(null: "MixtureFit", alternative: "MixtureFit", penalty: float | None)
     _require_like_settings(null, alternative)
     df = alternative.n_params - null.n_params
     if null.k > alternative.k or (null.k == alternative.k and df <= 0):
-        reason = f"The null has {null.name} and the alternative {alternative.name}: the smaller "
-        return Relation(kind="not-nested", df=df, reason=reason + "model must come first.")
+        order = f"The null has {null.name} and the alternative {alternative.name}: the smaller "
+        return Relation(kind="not-nested", df=df, reason=order + "model must come first.")
     listed = null._settings.listing is not None or alternative._settings.listing is not None
     if (
         reason := _why_lists_differ(null, alternative)

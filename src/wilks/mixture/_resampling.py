@@ -49,7 +49,7 @@ class Resampler:
             ]
         else:
             pairs = [
-                (columns[i], columns[j])
+                (columns[int(i)], columns[int(j)])
                 for i, j in zip(*np.tril_indices(len(columns), -1), strict=True)
             ]
             own = [*(f"{what}({name})" for what in ("mean", "sd") for name in columns)]

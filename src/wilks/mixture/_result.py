@@ -192,8 +192,8 @@ class MixtureFit(HasCriteria):
             return None
         order = np.argsort(self.means[:, 0])
         variances = self.covariances[order, 0, 0] + 1e-300
-        gaps: Floats = np.diff(self.means[order, 0])
-        return gaps / np.sqrt(0.5 * (variances[:-1] + variances[1:]))
+        spreads = np.sqrt(0.5 * (variances[:-1] + variances[1:]))
+        return np.asarray(np.diff(self.means[order, 0]) / spreads)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:

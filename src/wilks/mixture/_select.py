@@ -65,8 +65,8 @@ def select(
         "all", one model, or a list of them.
     by
         "aic", "aicc", "bic", "sabic" (BIC adjusted for sample size), "icl", "sbic" (singular BIC),
-        or "lrt". The last
-        takes the covariance model that BIC prefers, and adds components while the test rejects.
+        or "lrt". The last takes the covariance model that BIC prefers, and adds components while
+        the test rejects.
     test
         Whether to test k - 1 against k in every row.
     alpha
@@ -214,7 +214,7 @@ def _without_shared_parameters(models: list[str]) -> list[str]:
 
 
 def _singular_bics(every: Mapping[Key, MixtureFit]) -> dict[Key, float]:
-    values = {}
+    values: dict[Key, float] = {}
     for model in {model for model, _ in every}:
         chain = [fit for (other, _), fit in every.items() if other == model]
         criteria = singular_bic([fit.loglik for fit in chain], chain[0].n_params, chain[0].n_obs)

@@ -83,7 +83,7 @@ class Component:
             name: value for name in self.parameters if (value := getattr(self, name)) is not None
         }
         shown = (
-            f"{k}={f'{v:g}' if np.isscalar(v) else np.asarray(v, object).tolist()}"
+            f"{k}={f'{v:g}' if isinstance(v, float) else np.asarray(v, object).tolist()}"
             for k, v in given.items()
         )
         return f"{type(self).__name__}({', '.join(shown)})"
@@ -127,7 +127,7 @@ class Component:
         *more: float,
     ) -> Entry:
         value = getattr(self, name)
-        value = default if value is None else value if np.isscalar(value) else value[column]
+        value = default if value is None else value if np.ndim(value) == 0 else value[column]
         return Entry(store(value), getattr(self, name) is None, *more)
 
     def _entries(self, column: int, hints: Hints) -> list[Entry]:

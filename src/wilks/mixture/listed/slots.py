@@ -1,7 +1,7 @@
 """A list of components as the arrays that the compiled family reads."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,9 +47,8 @@ def make_slots(
     for j, slot in enumerate(entries):
         for column, own in enumerate(slot):
             table[j, column, : len(own)] = own
-    initial, free, units, lower, upper = np.ascontiguousarray(
-        table.reshape(len(components), -1, 5).transpose(2, 0, 1)
-    )
+    fields: Any = np.ascontiguousarray(table.reshape(len(components), -1, 5).transpose(2, 0, 1))
+    initial, free, units, lower, upper = fields
     order = np.zeros(1 + initial.shape[1])
     if exchangeable:
         order[: len(components[0]._order)] = components[0]._order
