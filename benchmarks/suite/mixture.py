@@ -1,5 +1,6 @@
 import numpy as np
 
+import wilks
 from wilks import mixture
 
 
@@ -39,6 +40,36 @@ class Choose:
 
     def time_select(self, n, d):
         mixture.select(self.x, n_jobs=1)
+
+
+class OneColumn:
+    params = ([100, 1_000],)
+    param_names = ("n",)
+
+    def setup(self, n):
+        self.x = groups(n, 1, 2)
+        self.counts = np.random.default_rng(0).poisson(np.exp(self.x[:, 0] / 2))
+        self.columns = np.random.default_rng(0).normal(size=(n, 10))
+        self.pair = [mixture.fit(self.x, k) for k in (1, 2)]
+        mixture.fit(self.counts, 2, family="poisson")
+
+    def time_poisson_lrt(self, n):
+        mixture.lrt(self.counts, 2, family="poisson", rng=0, n_jobs=1)
+
+    def time_em_test(self, n):
+        mixture.em_test(self.x, 1)
+
+    def time_lrt_many(self, n):
+        mixture.lrt_many(self.columns, 1, rng=0, n_jobs=1)
+
+    def time_bootstrap(self, n):
+        wilks.bootstrap(self.pair[1], rng=0, n_jobs=1)
+
+    def peakmem_bootstrap(self, n):
+        self.time_bootstrap(n)
+
+    def time_power(self, n):
+        wilks.power(*self.pair, n=n, n_sim=50, rng=0, n_jobs=1)
 
 
 def timeraw_import_and_test():

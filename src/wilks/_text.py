@@ -2,8 +2,30 @@
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any
 
 _WIDTH = 96
+
+
+class Rich(str):
+    """Text that also has an HTML form, for notebooks."""
+
+    html: str
+
+    def __new__(cls, text: str, html: str = "") -> "Rich":
+        self = super().__new__(cls, text)
+        self.html = html
+        return self
+
+
+class Displayed:
+    """A result whose `__repr__` is a `summary`, which notebooks then show with real tables."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str | None:
+        return getattr(self.__repr__(), "html", None)
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:
@@ -26,14 +48,34 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         for row in [header, *rows]
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in cells)
+    rows_html = (
+        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+        for row, tag in zip(cells, ["th"] + ["td"] * len(cells), strict=False)
+    )
+    return Rich(
+        "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in cells),
+        "<table>" + "".join(f"<tr>{row}</tr>" for row in rows_html) + "</table>",
+    )
+
+
+def shown(frame: Any, **options: Any) -> str:
+    """A data frame as a block of a summary."""
+    return Rich(frame.to_string(**options), frame.to_html(**options))
 
 
 def summary(title: str, blocks: Iterable[str], notes: Iterable[str] = ()) -> str:
     """A title, indented blocks, and wrapped notes."""
+    blocks, notes = list(blocks), list(notes)
     lines = [title, *(textwrap.indent(block, "  ") for block in blocks)]
     lines += [
         textwrap.fill(note, _WIDTH, initial_indent="  - ", subsequent_indent="    ")
         for note in notes
     ]
-    return "\n".join(lines)
+    parts = [
+        f"<p><strong>{escape(title)}</strong></p>",
+        *(b.html if isinstance(b, Rich) else f"<pre>{escape(b)}</pre>" for b in blocks),
+        *(f"<p>{escape(note)}</p>" for note in notes),
+    ]
+    # These classes stop notebooks from reading a label's dollar signs as mathematics.
+    page = f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return Rich("\n".join(lines), page)

@@ -41,11 +41,17 @@ class Dispersions:
     posterior: Posterior | None = None
 
     @property
+    def trend(self) -> Floats | None:
+        """The centre of each gene's prior, if dispersions are shared."""
+        if self.posterior is None:
+            return None
+        return np.asarray(np.exp(from_blocks(self.posterior.priors, len(self.values))[0]))
+
+    @property
     def uninflated(self) -> Floats:
         """Values for judging a wild count, which raises any estimate that includes it."""
-        if self.posterior is not None:
-            centres = from_blocks(self.posterior.priors, len(self.values))[0]
-            lower: Floats = np.minimum(self.values, np.exp(centres))
+        if (trend := self.trend) is not None:
+            lower: Floats = np.minimum(self.values, trend)
             return lower
         return self.values if self.method == "fixed" else 0.25 * self.values
 

@@ -13,7 +13,7 @@ from wilks._arrays import Floats, frozen, spread_picks
 from wilks._compiled.threads import Workers
 from wilks._design import Design, read_contrast
 from wilks._design.matrix import from_columns
-from wilks._text import counted, summary
+from wilks._text import Displayed, counted, summary
 from wilks.counts._batch import Groups, group_samples
 from wilks.counts._dispersion import FEWEST_TO_SHARE, Dispersions, estimate_dispersions
 from wilks.counts._estimates import Estimates, estimate, fitted_means, log2_contrasts
@@ -37,7 +37,7 @@ class CountFingerprint(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CountFit(HasCriteria):
+class CountFit(HasCriteria, Displayed):
     """One model for each gene, with variance mean + dispersion * mean^2.
 
     Numbers are arrays over `genes`, and tables have genes in their rows.

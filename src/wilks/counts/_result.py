@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wilks._arrays import Floats, Integers, frozen
-from wilks._text import counted, summary
+from wilks._text import Displayed, counted, shown, summary
 from wilks.counts._shrink import shrink
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _GENES_PRINTED = 5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CountTest:
+class CountTest(Displayed):
     """A test for every gene, as arrays in the order of `genes`.
 
     Attributes
@@ -136,7 +136,7 @@ class CountTest:
             "status: " + ", ".join(f"{n:,} {name}" for name, n in tallies.items() if n),
             "log2 fold change: " + "; ".join(self.comparisons),
             *self.alternative._describe_baselines(),
-            leaders.drop(columns=["df", "dispersion"]).to_string(float_format="%.3g"),
+            shown(leaders.drop(columns=["df", "dispersion"]), float_format="%.3g"),
         ]
         kind = "Wald" if self._by_wald else "Likelihood-ratio"
         title = f"{kind} tests: {self.null.name} against {self.alternative.name}"

@@ -11,7 +11,7 @@ import pandas as pd
 from wilks._arguments import Seed
 from wilks._arrays import Floats, spread_picks
 from wilks._design import contains, read_contrast
-from wilks._text import counted, summary
+from wilks._text import Displayed, counted, shown, summary
 from wilks.covariance import _matrices, _means, _rows
 from wilks.covariance._nesting import relate
 from wilks.covariance._pair import Pair
@@ -57,7 +57,7 @@ class CovarianceFingerprint(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CovarianceFit(HasCriteria):
+class CovarianceFit(HasCriteria, Displayed):
     """A linear model whose errors are correlated within subjects."""
 
     _solution: Solution
@@ -344,7 +344,7 @@ class CovarianceFit(HasCriteria):
         if baselines := self._study.design.describe_baselines():
             blocks.append(f"baselines: {', '.join(baselines)}")
         table = pd.DataFrame({"estimate": self.coef, "se": np.sqrt(np.diag(self.coef_cov))})
-        blocks.append(table.to_string(float_format="%.5g", max_rows=2 * _MOST_PRINTED))
+        blocks.append(shown(table, float_format="%.5g", max_rows=2 * _MOST_PRINTED))
         return summary(f"{self._study.formula}, with covariance {self.name}", blocks, self.notes)
 
     @property

@@ -11,12 +11,12 @@ from wilks._arguments import real_number
 from wilks._arrays import Floats
 from wilks._design import Contrast
 from wilks._design.spaces import orthonormalise
-from wilks._text import summary
+from wilks._text import Displayed, shown, summary
 from wilks.covariance._solve import Solution
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
-class WaldTest:
+class WaldTest(Displayed):
     """A t test of one contrast, or an F test of several. `df` is the denominator's."""
 
     statistic: float
@@ -36,7 +36,7 @@ class WaldTest:
             else f"F({self.numerator_df}, {self.df:.1f})"
         )
         title = f"Wald test: {law} = {self.statistic:.4g}, p = {self.pvalue:.4g}"
-        return summary(title, [self._table.to_string(float_format="%.4g")])
+        return summary(title, [shown(self._table, float_format="%.4g")])
 
 
 class Satterthwaite:

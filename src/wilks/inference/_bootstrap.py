@@ -12,7 +12,7 @@ from wilks._arguments import Seed, choice, real_number, whole_number
 from wilks._arrays import Floats, frozen
 from wilks._compiled.streams import generator
 from wilks._compiled.threads import check_interrupt
-from wilks._text import counted, summary
+from wilks._text import Displayed, counted, shown, summary
 from wilks.inference._checkpoint import identify
 from wilks.inference._replication import MOST_REPLICATES, Execution, replicate
 from wilks.inference.protocol import require_comparable
@@ -24,7 +24,7 @@ _KINDS = {"parametric": "parametric", "cases": "cases", "nonparametric": "cases"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
-class Bootstrap:
+class Bootstrap(Displayed):
     """`replicates` has a row for each refit (NaN if it failed) and a column for each name."""
 
     names: Any
@@ -57,7 +57,7 @@ class Bootstrap:
         failed = [f"{counted(self.n_failed, 'replicate')} failed and count for nothing."] * bool(
             self.n_failed
         )
-        return summary(title, [self.to_frame().to_string(float_format="%.4g", max_rows=40)], failed)
+        return summary(title, [shown(self.to_frame(), float_format="%.4g", max_rows=40)], failed)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks._arguments import choice
-from wilks._text import summary
+from wilks._text import Displayed, shown, summary
 from wilks.inference.criteria import CRITERIA
 from wilks.inference.protocol import Model, loglik_beside, require_comparable
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Displayed):
     """Fits to the same data, by name, and the criterion that ranks them.
 
     `failures` gives the reason for each model that a selection could not fit.
@@ -90,7 +90,7 @@ class Comparison:
         ranked = replace(self, failures={}).to_frame().sort_values(self.by, kind="stable")
         return summary(
             f"Models by {self.by.upper()}, best first",
-            [ranked.to_string(float_format="%.3f")],
+            [shown(ranked, float_format="%.3f")],
             [f"{name}: {reason}" for name, reason in self.failures.items()],
         )
 

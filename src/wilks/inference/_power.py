@@ -12,7 +12,7 @@ from wilks._arguments import Seed, real_number, whole_number
 from wilks._arrays import Floats
 from wilks._compiled.streams import generator
 from wilks._compiled.threads import check_interrupt
-from wilks._text import summary
+from wilks._text import Displayed, shown, summary
 from wilks.inference._checkpoint import identify
 from wilks.inference._lrt import lrt
 from wilks.inference._replication import Execution, replicate
@@ -26,7 +26,7 @@ _N_RESAMPLES = 200
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
-class Power:
+class Power(Displayed):
     """For each sample size `n`, the `power` and its Monte Carlo standard error `se`."""
 
     n: tuple[int, ...]
@@ -44,7 +44,7 @@ class Power:
         )
 
     def __repr__(self) -> str:
-        table = self.to_frame().to_string(index=False, float_format="%.3f")
+        table = shown(self.to_frame(), index=False, float_format="%.3f")
         return summary(f"Power at level {self.alpha:g}", [table])
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from wilks._arrays import Floats
-from wilks._text import counted, summary
+from wilks._text import Displayed, counted, summary
 from wilks.inference.laws import binomial_interval, count_hits, gamma_tail
 from wilks.inference.protocol import loglik_beside
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
-class LikelihoodRatioTest:
+class LikelihoodRatioTest(Displayed):
     """A test of `null` against `alternative`.
 
     Attributes

@@ -14,7 +14,7 @@ from wilks._arrays import Floats
 from wilks._compiled.streams import generator
 from wilks._compiled.threads import check_interrupt
 from wilks._progress import progress_bar
-from wilks._text import counted, summary
+from wilks._text import Displayed, counted, shown, summary
 from wilks.inference import multiplicity
 from wilks.inference._checkpoint import identify
 from wilks.inference._replication import MOST_REPLICATES, Execution, replicate
@@ -37,7 +37,7 @@ _FEWEST_SHARING = 20
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
-class ManyTests:
+class ManyTests(Displayed):
     """Arrays over the data sets. One that cannot be tested has NaN, and its reason in `notes`."""
 
     names: list[Any]
@@ -62,7 +62,7 @@ class ManyTests:
             f"{counted(len(self.names), 'mixture test')}: {np.count_nonzero(self.padj <= 0.05):,} "
             f"with padj at most 0.05, {np.count_nonzero(np.isnan(self.pvalue)):,} not tested"
         )
-        return summary(title, [leaders.to_string(float_format="%.4g")])
+        return summary(title, [shown(leaders, float_format="%.4g")])
 
 
 @dataclass(frozen=True, slots=True)

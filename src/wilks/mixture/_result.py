@@ -38,7 +38,7 @@ class MixtureFingerprint(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MixtureFit(HasCriteria):
+class MixtureFit(HasCriteria, _text.Displayed):
     """A maximum-likelihood mixture. Listed components keep their order; others go by mean."""
 
     _sample: Sample

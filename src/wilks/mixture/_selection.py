@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from wilks._text import summary
+from wilks._text import Displayed, shown, summary
 from wilks.inference import LikelihoodRatioTest
 from wilks.inference.criteria import CRITERIA
 from wilks.mixture._result import MixtureFit
@@ -47,7 +47,7 @@ class Fits(Mapping[Key, MixtureFit]):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
-class Selection:
+class Selection(Displayed):
     """Mixtures of several sizes and covariance models, and the one chosen.
 
     Attributes
@@ -91,9 +91,9 @@ class Selection:
             frame = frame[frame["model"] == self.best.covariance]
         else:
             frame = frame.sort_values(self.by, kind="stable").head(_ROWS_PRINTED)
-        shown = ["model", "k", "loglik", "n_params", "bic", self.by, "entropy", "pvalue"]
-        table = frame[[name for name in dict.fromkeys(shown) if name in frame]]
-        blocks = [table.to_string(index=False, float_format="%.3f", na_rep="")]
+        wanted = ["model", "k", "loglik", "n_params", "bic", self.by, "entropy", "pvalue"]
+        table = frame[[name for name in dict.fromkeys(wanted) if name in frame]]
+        blocks = [shown(table, index=False, float_format="%.3f", na_rep="")]
         if hidden := len(self.fits) + len(self.failures) - len(frame):
             blocks.append(f"to_frame() has {hidden} more rows, {len(self.failures)} without a fit")
         how = "a sequence of tests" if self.by == "lrt" else self.by.upper()

@@ -1,0 +1,8 @@
+"""Every comparison with the peers that are installed: python -m benchmarks.peers"""
+
+import subprocess
+import sys
+
+for family in sys.argv[1:] or ["mixture", "components", "covariance", "counts", "scaling"]:
+    print(f"\n## {family}", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.peers.{family}"], check=True)

@@ -1,0 +1,18 @@
+"""Pictures of fits and tests. Each function takes `ax=` and returns the axes that it drew on."""
+
+from wilks.plot._counts import dispersion, fold_changes, gene, pvalues
+from wilks.plot._covariance import correlation
+from wilks.plot._inference import criteria, null_distribution
+from wilks.plot._mixture import mixture, profiles
+
+__all__ = [
+    "correlation",
+    "criteria",
+    "dispersion",
+    "fold_changes",
+    "gene",
+    "mixture",
+    "null_distribution",
+    "profiles",
+    "pvalues",
+]
