@@ -3,6 +3,13 @@
 import subprocess
 import sys
 
-for family in sys.argv[1:] or ["mixture", "components", "covariance", "counts", "scaling", "targets"]:
+for family in sys.argv[1:] or [
+    "mixture",
+    "components",
+    "covariance",
+    "counts",
+    "scaling",
+    "targets",
+]:
     print(f"\n## {family}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.peers.{family}"], check=True)

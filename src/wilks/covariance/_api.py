@@ -1,5 +1,6 @@
 """The functions that users call."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from wilks._arguments import choice, whole_number
+from wilks._design.frames import from_polars
 from wilks._text import listed
 from wilks._warnings import ConvergenceWarning, warn
 from wilks.covariance._fit import CovarianceFit
 from wilks.covariance._model import mentioned_columns, read_model
 from wilks.covariance._solve import MAX_ITER, solve
-from wilks.covariance._study import read_study
+from wilks.covariance._study import read_study, require_size
 from wilks.covariance.structures import CROSSED, NAMES, Structure, read_structure
 from wilks.inference import Comparison, compare
 from wilks.inference.criteria import CRITERIA
@@ -82,7 +84,8 @@ def fit_wide(
         raise ValueError(
             f"y must be a matrix of subjects by occasions, not of shape {np.shape(y)}."
         )
-    wide = pd.DataFrame(y)
+    require_size(math.prod(np.shape(y)))
+    wide = pd.DataFrame(from_polars(y))
     if not wide.columns.is_unique:
         raise ValueError(
             f"The occasion {listed(wide.columns[wide.columns.duplicated()])} appears twice."

@@ -90,6 +90,14 @@ class Study:
         return theirs[np.argsort(ours)]
 
 
+def require_size(rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise ValueError(
+            f"The data have {rows:,} measurements, over the limit of {MOST_ROWS:,}. "
+            "Fit a sample of the subjects."
+        )
+
+
 def read_study(formula: str, data: Any, subject: Hashable, time: Any, others: str = "") -> Study:
     """Check the caller's table. `others` is text that names any further columns to keep."""
     if not isinstance(formula, str) or not formula.partition("~")[0].strip() or "~" not in formula:
@@ -101,8 +109,7 @@ def read_study(formula: str, data: Any, subject: Hashable, time: Any, others: st
             "For a matrix of subjects by occasions, use fit_wide."
         )
     data = pd.DataFrame(data)
-    if len(data) > MOST_ROWS:
-        raise ValueError(f"The data have {len(data):,} rows, over the limit of {MOST_ROWS:,}.")
+    require_size(len(data))
     times = [] if time is None else list(time) if isinstance(time, list | tuple) else [time]
     if len(times) > 2:
         raise ValueError(f"time takes one or two columns, not {listed(times)}.")
