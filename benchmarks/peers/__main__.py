@@ -9,6 +9,7 @@ for family in sys.argv[1:] or [
     "covariance",
     "counts",
     "scaling",
+    "growth",
     "targets",
 ]:
     print(f"\n## {family}", flush=True)
