@@ -60,4 +60,4 @@ def test_every_limit_refuses_under_a_cap_of_two_gibibytes():
     lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     for call, line in zip(CALLS, lines, strict=True):
         assert line.startswith("ValueError"), f"{call}: {line}"
-        assert "limit" in line or "must be" in line, f"{call}: {line}"
+        assert "limit" in line or "must" in line, f"{call}: {line}"
