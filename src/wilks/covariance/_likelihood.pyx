@@ -12,7 +12,7 @@ import numpy as np
 
 from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport (
-    copy, dot, log_determinant, multiply, scale, whiten_any,
+    add_scaled, copy, dot, log_determinant, multiply, scale, whiten_any,
 )
 from wilks.covariance._entries cimport Place, add_slope
 
@@ -23,6 +23,18 @@ cdef enum:
 
 cdef inline bint uses_average(const Pattern* pattern) noexcept nogil:
     return pattern.m > LONGEST_FOR_EXPECTED and pattern.stored < pattern.m
+
+
+cdef inline Py_ssize_t shared_row(const Cell* cells, int at) noexcept nogil:
+    """A row or column that holds every cell of a list, or -1."""
+    cdef int i = cells[at].i, j = cells[at].j
+    while at >= 0 and (i >= 0 or j >= 0):
+        if i != cells[at].i and i != cells[at].j:
+            i = -1
+        if j != cells[at].i and j != cells[at].j:
+            j = -1
+        at = cells[at].following
+    return max(i, j)
 
 
 cdef class Likelihood:
@@ -202,20 +214,25 @@ cdef class Likelihood:
         cdef double* product = self.squares + m * m
         cdef double* half = self.squares + 2 * m * m
         cdef const double* u
-        cdef const double* v
+        cdef double* v = half
         cdef Cell* cell
-        cdef Py_ssize_t a, b, i, j
+        cdef Py_ssize_t a, b, i, j, hub
         cdef int at
         for a in range(self.per_group):
             at = self.heads[a]
             if at < 0:
                 continue
-            cell = self.cells + at
-            if cell.following < 0:
-                u, v = precision + cell.i * m, precision + cell.j * m
+            hub = shared_row(self.cells, at)
+            if hub >= 0:  # dV has rank two, as for one entry or one visit's variance.
+                u = precision + hub * m
+                memset(v, 0, m * sizeof(double))
+                while at >= 0:
+                    cell = self.cells + at
+                    add_scaled(precision + (cell.i + cell.j - hub) * m, cell.value, m, v)
+                    at = cell.following
                 for i in range(m):
                     for j in range(i + 1):
-                        product[i * m + j] = cell.value * (u[i] * v[j] + v[i] * u[j])
+                        product[i * m + j] = u[i] * v[j] + v[i] * u[j]
             else:
                 memset(product, 0, m * m * sizeof(double))
                 while at >= 0:
