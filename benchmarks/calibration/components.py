@@ -47,6 +47,7 @@ NULLS = {
     ),
     "EM-test": ([Normal(0, 1)], 200, None),
     "EM-test, 2 v more": ([Normal(0, 1), Normal(4, 1)], 200, None),
+    "EM-test, 3 v more": ([Normal(0, 1), Normal(4, 1), Normal(8, 1)], 200, None),
 }
 
 
