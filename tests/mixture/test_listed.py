@@ -10,6 +10,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import wilks
+from benchmarks.peers.components import OwnNormal
 from tests.mixture import naive
 from wilks import mixture
 from wilks.mixture import (
@@ -48,21 +49,6 @@ class Logistic(Laplace):
     @staticmethod
     def sample(rng, loc, scale):
         return rng.logistic(loc, scale)
-
-
-class OwnNormal(Laplace):
-    @staticmethod
-    def logpdf(x, loc, scale):
-        return -0.5 * ((x - loc) / scale) ** 2 - math.log(scale) - 0.5 * math.log(2 * math.pi)
-
-    @staticmethod
-    def sample(rng, loc, scale):
-        return rng.normal(loc, scale)
-
-    @staticmethod
-    def estimate(x, weights):
-        mean = (weights * x).sum() / weights.sum()
-        return mean, math.sqrt((weights * (x - mean) ** 2).sum() / weights.sum())
 
 
 # kind: (SciPy's law, two sets of parameters)

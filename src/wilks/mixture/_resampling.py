@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wilks._arrays import Floats, padded_zeros
-from wilks.mixture._bootstrap import build_simulator
+from wilks.mixture._bootstrap import build_simulator, require_simulable
 from wilks.mixture._engine import Parameters, build_search, estimates, unpack
 from wilks.mixture._replicates import refit_replicates
 from wilks.mixture._sample import Sample
@@ -103,9 +103,9 @@ class Resampler:
     def refit(self, rng: np.random.Generator) -> tuple[Sample, Solution]:
         """One replicate, with all that a whole fit needs."""
         sample = self.sample
-        simulator = build_simulator(sample, self.settings, self.parameters)
         n = round(sample.total)
         if self.by_cases:
+            require_simulable(sample)
             shares = (
                 None
                 if sample.frequency is None
@@ -113,6 +113,7 @@ class Resampler:
             )
             values = sample.columns[:, np.sort(rng.choice(sample.n_rows, n, p=shares))]
         else:
+            simulator = build_simulator(sample, self.settings, self.parameters)
             values = simulator.simulate(int(rng.integers(2**63)), 0)
         columns = padded_zeros(*values.shape)
         columns[:, :n] = values

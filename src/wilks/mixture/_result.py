@@ -16,7 +16,6 @@ from wilks.mixture._bootstrap import build_simulator
 from wilks.mixture._engine import build_evaluator, count_parameters, estimates, obstacle, read_data
 from wilks.mixture._family import Flag
 from wilks.mixture._resampling import Resampler, describe
-from wilks.mixture._rows import MISSING
 from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution, Solver
@@ -288,10 +287,7 @@ class MixtureFit(HasCriteria, _text.Displayed):
         trials = [c.trials for c in components if np.ndim(getattr(c, "trials", 0))]
         if trials and len(trials[0]) == len(order):  # Each row gets a draw with its own trials.
             order[np.argsort(trials[0])] = order[np.argsort(columns[-1, order], kind="stable")]
-        columns = columns[: sample.d, order]
-        return decode(
-            np.where(columns == MISSING, np.nan, columns + sample.centre[:, None]), components
-        )
+        return decode(sample.uncentred(columns[: sample.d, order]), components)
 
     def refit(self, data: Any) -> "MixtureFit":
         """The same model and settings, fitted to other data."""

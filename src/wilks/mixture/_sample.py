@@ -57,11 +57,14 @@ class Sample:
     def column_names(self) -> Sequence[Hashable]:
         return self.names or (["x"] if self.d == 1 else [f"x{c}" for c in range(self.d)])
 
+    def uncentred(self, columns: Floats) -> Floats:
+        """Columns (d, n), held as ours are, in the caller's units and with NaN for gaps."""
+        return np.where(columns == MISSING, np.nan, columns + self.centre[:, None])
+
     def observed(self) -> tuple[Floats, Floats | None]:
         """The stored rows (n, d) in the caller's units, with NaN for gaps, and their counts."""
-        stored = self.columns[: self.d, : self.n_rows].T
         counts = None if self.frequency is None else self.frequency[: self.n_rows]
-        return np.where(stored == MISSING, np.nan, stored + self.centre), counts
+        return self.uncentred(self.columns[: self.d, : self.n_rows]).T, counts
 
     def resized(self, n: int) -> "Sample":
         """`n` rows like ours, with their share of gaps."""

@@ -16,7 +16,7 @@ _FEWEST_PAIRS = 3
 def correlation(fit: "CovarianceFit", *, ax: Axes | None = None) -> Axes:
     """Fitted correlations against those of the residuals, for each pair of visits."""
     require(fit, "random_covariance", "a covariance fit")
-    study, group, fitted = fit._study, fit._solution.model.group, fit.correlation
+    study, model, fitted = fit._study, fit._solution.model, fit.correlation
     visits = fitted.columns
     if not study.occasions.axes or not visits.equals(study.occasions.labels):
         raise ValueError(
@@ -26,7 +26,7 @@ def correlation(fit: "CovarianceFit", *, ax: Axes | None = None) -> Axes:
     wide[study.subjects, study.occasions.codes] = fit.residuals.to_numpy()[study.kept]
     first, second = np.triu_indices(len(visits), 1)
     ax = axes(ax, "correlation of the residuals", "fitted correlation")
-    model, groups = fit._solution.model, np.zeros(study.n_subjects, np.intp)
+    groups = np.zeros(study.n_subjects, np.intp)
     groups[study.subjects] = model.groups
     for index, label in enumerate(model.group_labels):
         empirical = pd.DataFrame(wide[groups == index]).corr(min_periods=_FEWEST_PAIRS).to_numpy()
@@ -35,6 +35,6 @@ def correlation(fit: "CovarianceFit", *, ax: Axes | None = None) -> Axes:
     # The diagonal should not pull the view toward the origin.
     low = float(ax.dataLim.xmin) if np.isfinite(ax.dataLim.xmin) else 0.0
     ax.axline((low, low), slope=1, color=GREY, zorder=0)
-    if group is not None:
-        ax.legend(title=literal(group))
+    if model.group is not None:
+        ax.legend(title=literal(model.group))
     return ax
