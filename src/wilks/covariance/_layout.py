@@ -16,12 +16,12 @@ from wilks.covariance._compress import compress
 from wilks.covariance._likelihood import Likelihood
 from wilks.covariance._model import Model
 from wilks.covariance._optimiser import Optimiser
-from wilks.covariance._patterns import Bucket, View, buckets
+from wilks.covariance._patterns import Bucket, View, buckets, leaders
 
 MOST_ROWS_PER_SUBJECT = 5_000
 _MOST_STORED = 400_000_000
-# The columns of `Layout.patterns`, as in `_likelihood.Pattern`.
-M, N, WITH_X, STORED, ROW, X, Y, SQUARE = range(8)
+# The columns of `Layout.patterns`, as in `_pattern.pxd`.
+M, N, WITH_X, STORED, ROW, X, Y, SQUARE, LINKS = range(9)
 
 
 class Part(NamedTuple):
@@ -80,20 +80,27 @@ def lay_out(views: Sequence[View], subjects: Integers, basis: Floats, y: Floats)
     columns = np.vstack([basis.T, y])
     rotatable = all(view.model.form.exchangeable for view in views)
     pieces: list[_Piece] = []
+    prefixes = []
     for bucket in buckets(subjects, views):
         loadings = [
             [view.loadings(term, bucket.examples) for term in view.model.terms] for view in views
         ]
         pieces += _reduce(bucket, views, loadings, columns, rotatable)
+        prefixes.append(bucket.prefixes)
     m = np.concatenate([np.full(len(piece.counts), piece.m) for piece in pieces])
     with_x, stored = np.concatenate([piece.sizes for piece in pieces]).T
     lengths = np.array([m, with_x * m * basis.shape[1], stored * m, m * m])
     n = np.concatenate([piece.counts for piece in pieces])
+    offsets = lengths.cumsum(axis=1) - lengths
+    # Rotated rows are no longer the first rows of another pattern.
+    leader = np.arange(len(m)) if rotatable else leaders(prefixes)
+    order, links = np.lexsort([-m, leader]), np.bincount(leader, minlength=len(m))
     parts = [
-        _joined([piece.parts[i] for piece in pieces], view.model) for i, view in enumerate(views)
+        _joined([piece.parts[i] for piece in pieces], order, view.model)
+        for i, view in enumerate(views)
     ]
     return Layout(
-        np.column_stack([m, n, with_x, stored, *(lengths.cumsum(axis=1) - lengths)]),
+        np.column_stack([m, n, with_x, stored, *offsets, links])[order],
         basis.shape[1],
         np.concatenate([*(piece.x for piece in pieces), [0.0]]),
         np.concatenate([piece.y for piece in pieces]),
@@ -102,13 +109,13 @@ def lay_out(views: Sequence[View], subjects: Integers, basis: Floats, y: Floats)
     )
 
 
-def _joined(parts: Sequence[Part], model: Model) -> Part:
+def _joined(parts: Sequence[Part], order: Integers, model: Model) -> Part:
     def joined(field: str) -> Any:
         # The extra entry keeps the array from being empty.
         return np.concatenate([*(getattr(part, field).ravel() for part in parts), [0]])
 
     return Part(
-        joined("groups"),
+        joined("groups")[order],
         joined("occasions"),
         joined("values"),
         joined("kernels"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from wilks._arrays import Floats, Integers
 from wilks.covariance._model import Model, RandomTerm
@@ -44,6 +45,7 @@ class Bucket:
 
     rows: Integers  # (subjects, m)
     bounds: Integers
+    prefixes: Any  # (patterns, m): a hash of each pattern's first 1 to m rows
 
     @property
     def examples(self) -> Integers:
@@ -70,10 +72,26 @@ def buckets(subjects: Integers, views: Sequence[View]) -> Iterator[Bucket]:
     for members in np.split(by_size, np.flatnonzero(np.diff(sizes[by_size])) + 1):
         rows = order[firsts[members, None] + np.arange(sizes[members[0]])]
         features = [values[rows] for values in (*visits, *columns, *groups)]
-        keys = _keys([*features, *(_renumbered(codes[rows]) for codes in inner)], len(rows))
+        prefixes = _hashes([*features, *(_renumbered(codes[rows]) for codes in inner)], rows.shape)
+        keys = prefixes[:, -1]
         by_key = np.lexsort([keys, *(codes[rows[:, 0]] for codes in groups)])
         starts = np.flatnonzero(np.append(True, keys[by_key][1:] != keys[by_key][:-1]))
-        yield Bucket(rows[by_key], np.append(starts, len(rows)))
+        yield Bucket(rows[by_key], np.append(starts, len(rows)), prefixes[by_key[starts]])
+
+
+def leaders(prefixes: Sequence[Any]) -> Integers:
+    """For each pattern, the longest one that begins with all its rows; perhaps itself.
+
+    `prefixes` are those of each bucket, shortest first.
+    """
+    whole = pd.Index(np.concatenate([hashes[:, -1] for hashes in prefixes]))
+    found, first = np.arange(len(whole)), 0
+    for hashes in prefixes:
+        starts = whole.get_indexer(hashes[:, :-1].ravel()).reshape(len(hashes), -1)
+        owners, _ = matches = np.nonzero(starts >= 0)
+        found[starts[matches]] = first + owners
+        first += len(hashes)
+    return found
 
 
 def _renumbered(codes: Integers) -> Integers:
@@ -85,14 +103,14 @@ def _renumbered(codes: Integers) -> Integers:
     return numbers
 
 
-def _keys(features: Sequence[Any], count: int) -> Any:
-    """A 64-bit hash of each subject's features; a million patterns collide once in 10^7 times."""
-    keys = np.zeros(count, np.uint64)
+def _hashes(features: Sequence[Any], shape: tuple[int, ...]) -> Any:
+    """64 bits for each subject's rows so far; a million patterns collide once in 10^7 times."""
+    keys = _scrambled(np.arange(1, shape[1] + 1, dtype=np.uint64))
     for feature in features:
-        bits = (np.asarray(feature, np.float64) + 0.0).view(np.uint64)
-        bits = _scrambled(_scrambled(bits) + np.arange(bits.shape[1], dtype=np.uint64))
-        keys = _scrambled(keys) + bits.sum(axis=1, dtype=np.uint64)
-    return keys
+        keys = _scrambled(
+            keys + _scrambled((np.asarray(feature, np.float64) + 0.0).view(np.uint64))
+        )
+    return np.broadcast_to(keys.cumsum(axis=-1), shape)
 
 
 def _scrambled(bits: Any) -> Any:

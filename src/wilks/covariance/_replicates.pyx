@@ -8,8 +8,9 @@ import numpy as np
 from wilks._compiled.arena cimport Arena
 from wilks._compiled.linalg cimport copy, unwhiten
 from wilks._compiled.streams cimport Stream, chi_square, fill_normal, open_stream
-from wilks.covariance._likelihood cimport Likelihood, Pattern
+from wilks.covariance._likelihood cimport Likelihood
 from wilks.covariance._optimiser cimport Optimiser
+from wilks.covariance._pattern cimport Pattern
 
 
 cdef void draw(
@@ -39,14 +40,12 @@ cdef class Sampler:
     cdef Likelihood likelihood
     cdef Arena memory
     cdef double* whiteners
-    cdef Py_ssize_t n_values
 
     def __init__(self, Likelihood likelihood, const double[::1] truth):
-        cdef const Pattern* last = likelihood.patterns + likelihood.n_patterns - 1
-        self.likelihood, self.memory, self.n_values = likelihood, Arena(), last.y + last.stored * last.m
-        self.whiteners = self.memory.take(last.square + last.m * last.m)
+        self.likelihood, self.memory = likelihood, Arena()
+        self.whiteners = self.memory.take(likelihood.n_squares)
         likelihood.deviance(&truth[0])
-        copy(likelihood.whiteners, last.square + last.m * last.m, self.whiteners)
+        copy(likelihood.whiteners, likelihood.n_squares, self.whiteners)
 
     cdef void draw(self, uint64_t seed, uint64_t index) noexcept nogil:
         cdef const Pattern* pattern
@@ -68,7 +67,7 @@ def replicate(
     with nogil:
         for i in range(out.shape[0]):
             sampler.draw(seed, first + i)
-            copy(null.likelihood.y, sampler.n_values, alternative.likelihood.y)
+            copy(null.likelihood.y, null.likelihood.n_values, alternative.likelihood.y)
             null.search(&truth[0], 1, 1)
             alternative.search(&starts[0, 0], starts.shape[0], n_first)
             out[i] = max(null.deviance - alternative.deviance, 0.0)
