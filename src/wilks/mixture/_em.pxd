@@ -1,9 +1,11 @@
 from wilks._compiled.arena cimport Arena
 from wilks.mixture._family cimport Family
+from wilks.mixture._sites cimport Site
 
 
 cdef struct Run:
     Py_ssize_t k, n_iter
+    const Site* site  # if it fits only part of the mixture
     double* best  # the best feasible iterate so far
     double loglik, objective  # at `best`
     double* current

@@ -60,6 +60,7 @@ cdef class Family:
     cdef Py_ssize_t partial_room
     cdef object workers
     cdef bint threaded
+    cdef bint separable  # whether some components can be fitted while the others are held
     cdef double work_done
 
     cdef int allocate(self, size_t kernel, Py_ssize_t extra_scratch, workers) except -1
@@ -88,6 +89,7 @@ cdef class Family:
     cdef void admit(self, double* theta, Py_ssize_t k) noexcept nogil
     cdef void metric(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil
     cdef bint precedes(self, const double* a, const double* b) noexcept nogil
+    cdef void hold(self, const double* theta, Py_ssize_t k, const char* moving) noexcept nogil
     cdef bint anchor(self, const double* theta, Py_ssize_t k) noexcept nogil
     cdef void draw(
         self, const double* component, Stream* stream, Table* out, Py_ssize_t first,
@@ -97,6 +99,7 @@ cdef class Family:
 
 cdef class Starts:
     cdef Py_ssize_t n_rounds  # of retries, while they help
+    cdef Py_ssize_t parent  # the one component that the latest proposal stays within, or -1
 
     cdef int survey(self, const double* base, Py_ssize_t k) except -1 nogil
     cdef bint propose(

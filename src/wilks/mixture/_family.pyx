@@ -189,6 +189,9 @@ cdef class Family:
     cdef bint precedes(self, const double* a, const double* b) noexcept nogil:
         """Whether component `a` comes before `b` in the canonical order."""
 
+    cdef void hold(self, const double* theta, Py_ssize_t k, const char* moving) noexcept nogil:
+        """From now on the constraints also count these components, except the `moving` ones."""
+
     cdef bint anchor(self, const double* theta, Py_ssize_t k) noexcept nogil:
         """Penalise departures from these components; k = 0 stops. False if there is no penalty."""
 

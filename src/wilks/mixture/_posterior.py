@@ -14,7 +14,7 @@ from typing import Any
 from numba import types
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import WIDTH, full, lane_numbers, load_rows, maximum, store, total, where
+from wilks._compiled.lanes import WIDTH, anywhere, full, lane_numbers, load_rows, maximum, store, total, where
 from wilks._compiled.special import LOG_2, exp2, log
 from wilks.mixture._family import Layout
 
@@ -59,10 +59,10 @@ def normalise(scratch: Any, pitch: int, k: int, size: int, frequency: Any, optio
             displaced = where(owner == j, term, displaced)
             store(scratch, j * pitch + row, where(owner == j, 1.0, term))
         present = lane_numbers(_DEPTH) < size - row
-        if options & (_WEIGHTED | PER_ROW):
-            count = full(1.0, _DEPTH)
-            if options & _WEIGHTED:
-                count = load_rows(frequency, row, WIDTH, _DEPTH)
+        count = full(1.0, _DEPTH)
+        if options & _WEIGHTED:
+            count = load_rows(frequency, row, WIDTH, _DEPTH)
+        if options & PER_ROW or (options & _WEIGHTED and anywhere(present & ~(count == 1.0))):
             log_density = top * LOG_2 + log(density)
             store(scratch, k * pitch + row, log_density)
             logs += where(present, count * log_density, 0.0)

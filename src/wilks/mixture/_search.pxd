@@ -1,12 +1,14 @@
 from wilks.mixture._em cimport EM, Run
 from wilks.mixture._family cimport Family, Starts
 from wilks.mixture._rows cimport Rows
+from wilks.mixture._sites cimport Site, Sites
 
 
 cdef class Search:
     cdef readonly Family family
     cdef Starts starts
     cdef EM em
+    cdef Sites sites
     cdef Rows sample
     cdef Run* runs  # the survivors, best first, and one free run after them
     cdef Py_ssize_t n_runs, room, max_iter
@@ -14,7 +16,12 @@ cdef class Search:
     cdef double tol, loose_tol
 
     cdef double* blank(self) noexcept nogil
-    cdef int enter(self, Py_ssize_t k, bint feasible, Py_ssize_t keep) except -1 nogil
+    cdef int enter(
+        self, Py_ssize_t k, bint feasible, Py_ssize_t keep, const Site* site=*
+    ) except -1 nogil
+    cdef int leave_sites(self, Py_ssize_t keep, Py_ssize_t k) except -1 nogil
+    cdef int resume(self, Run* run, Py_ssize_t k) except -1 nogil
+    cdef bint find_sites(self, const double* base, Py_ssize_t k) except -1 nogil
     cdef int climb(self, Run* run, Py_ssize_t passes, double tol) except -1 nogil
     cdef void rank(self) noexcept nogil
     cdef void merge(self) noexcept nogil

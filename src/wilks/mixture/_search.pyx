@@ -1,7 +1,8 @@
 """The search for the best of many local maxima, by successive halving.
 
 Every start gets a short run. The better ones run longer, a few run until they nearly stop,
-and the winner runs to the full tolerance. Long data are screened on a sample of their rows.
+and the winner runs to the full tolerance. Long data are screened on a sample of their rows,
+and a start that alters only part of the mixture is screened on that part.
 """
 
 from libc.math cimport INFINITY
@@ -18,6 +19,7 @@ cdef enum:
     FIRST_PASSES = 4
     LATER_PASSES = 6
     STARTS_PER_FINALIST = 6
+    FEW_FINALISTS = 3
     MOST_SURVIVORS = 64
     MOST_OTHER_STARTS = 6  # rescues, and starts that the caller gives
 
@@ -61,6 +63,7 @@ cdef class Search:
         self, Family family, Starts starts, Py_ssize_t n_starts, Py_ssize_t max_iter, double tol
     ):
         self.family, self.starts, self.em = family, starts, EM(family)
+        self.sites = Sites(family)
         self.max_iter, self.tol, self.loose_tol = max_iter, tol, max(tol, LOOSE_TOL)
         self.room = survivors(n_starts) + MOST_OTHER_STARTS
         self.runs = <Run*>self.em.memory.take((self.room + 1) * sizeof(Run) // sizeof(double) + 1)
@@ -77,9 +80,13 @@ cdef class Search:
         """Where to write the next start."""
         return self.runs[self.n_runs].following
 
-    cdef int enter(self, Py_ssize_t k, bint feasible, Py_ssize_t keep) except -1 nogil:
+    cdef int enter(
+        self, Py_ssize_t k, bint feasible, Py_ssize_t keep, const Site* site=NULL
+    ) except -1 nogil:
         """Give the start in `blank` a short run, and keep the `keep` best runs."""
         cdef Run* run = &self.runs[self.n_runs]
+        run.site = site
+        self.sites.visit(site)
         self.family.admit(run.following, k)
         if feasible:
             self.family.conform(run.following, k)
@@ -91,7 +98,20 @@ cdef class Search:
         self.n_runs = min(self.n_runs, keep, self.room)
         return 0
 
+    cdef int resume(self, Run* run, Py_ssize_t k) except -1 nogil:
+        """Begin again from a run's best iterate, with all k components and the family's rows."""
+        cdef Py_ssize_t n_merged = run.n_merged
+        if run.site:
+            self.sites.widen(run.site, run.best, run.following)
+        else:
+            copy(run.best, k * self.family.record, run.following)
+        run.site = NULL
+        self.em.begin(run, k, False)
+        run.n_merged = n_merged
+        return 0
+
     cdef int climb(self, Run* run, Py_ssize_t passes, double tol) except -1 nogil:
+        self.sites.visit(run.site)
         return self.em.climb(
             run, min(run.n_iter + passes, self.max_iter), tol * self.family.rows.total
         )
@@ -142,20 +162,52 @@ cdef class Search:
         self.rank()
         return 0
 
+    cdef bint find_sites(self, const double* base, Py_ssize_t k) except -1 nogil:
+        """Whether starts from `base` may have sites."""
+        cdef Run* run = &self.runs[0]
+        if k == 1 or not self.family.separable:
+            return False
+        run.site = NULL
+        copy(base, k * self.family.record, run.following)
+        self.family.admit(run.following, k)
+        self.family.conform(run.following, k)
+        self.em.begin(run, k, True)
+        # Gains are measured from a maximum, which on a sample of the rows `base` is not.
+        if self.sample is not None and self.family.rows.x == self.sample.table.x:
+            self.climb(run, LATER_PASSES, self.loose_tol)
+        self.sites.survey(run.best, k, run.objective)
+        return True
+
     cdef int screen(self, const double* base, Py_ssize_t k, Py_ssize_t n_starts) except -1 nogil:
         """Leave the finalists among `n_starts` starts."""
         cdef Py_ssize_t index, keep = survivors(n_starts), passes = LATER_PASSES
         cdef Py_ssize_t finalists = max(2, n_starts // STARTS_PER_FINALIST)
+        cdef bint has_sites = self.find_sites(base, k)
+        cdef const Site* site
         self.starts.survey(base, k)
         for index in range(n_starts):
             if self.starts.propose(base, k, index, self.blank()):
-                self.enter(k + 1, False, keep)
+                site = self.sites.locate(self.starts.parent, self.blank()) if has_sites else NULL
+                self.enter((site.k if site else k) + 1, False, keep, site)
         while keep > finalists:
+            # Among many close runs, the little that a site leaves out can decide.
+            if keep // 2 <= finalists and finalists > FEW_FINALISTS:
+                self.leave_sites(keep, k + 1)
             self.advance(keep, passes, self.loose_tol)
             keep = max(keep // 2, finalists)
             passes *= 2
+        return self.leave_sites(keep, k + 1)
+
+    cdef int leave_sites(self, Py_ssize_t keep, Py_ssize_t k) except -1 nogil:
+        """Keep the `keep` best runs, with all k components."""
+        cdef Py_ssize_t i
         self.merge()
         self.n_runs = min(self.n_runs, keep)
+        self.sites.visit(NULL)
+        for i in range(self.n_runs):
+            if self.runs[i].site:
+                self.resume(&self.runs[i], k)
+        self.rank()
         return 0
 
     cdef int finish(self) except -1 nogil:
@@ -206,7 +258,7 @@ cdef class Search:
         Py_ssize_t n_given=0,
     ) except -1 nogil:
         """Search for k + 1 components, from a fit of k and from `n_given` other starts."""
-        cdef Py_ssize_t i, n_merged, size = (k + 1) * self.family.record
+        cdef Py_ssize_t i, size = (k + 1) * self.family.record
         cdef Table every_row = self.family.rows, some_rows
         self.n_runs = self.n_started = 0
         if n_starts and every_row.n > 2 * MOST_ROWS_SCREENED:
@@ -220,10 +272,7 @@ cdef class Search:
             self.advance(self.n_runs, self.max_iter, self.loose_tol)
             self.family.load(every_row)
             for i in range(self.n_runs):
-                copy(self.runs[i].best, size, self.runs[i].following)
-                n_merged = self.runs[i].n_merged
-                self.em.begin(&self.runs[i], k + 1, False)
-                self.runs[i].n_merged = n_merged
+                self.resume(&self.runs[i], k + 1)
         elif n_starts:
             self.screen(base, k, n_starts)
         for i in range(N_RESCUES if n_starts else 0):

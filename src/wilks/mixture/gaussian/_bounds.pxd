@@ -23,6 +23,7 @@ cdef class Bounds:
     cdef double* noise
     cdef double* factors
     cdef double* pooled
+    cdef double* held  # the part of `pooled` from components that are not being fitted
     cdef double* floor
     cdef double* clipped
     cdef double* whitener

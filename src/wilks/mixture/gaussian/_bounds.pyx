@@ -38,7 +38,7 @@ cdef class Bounds:
             self.has_scale_floor |= self.scale_floor[i * d + i] > 0.0
             self.noise[i] = 1e-32 * spreads[i] ** 2
         self.factors = self.memory.take(capacity)
-        self.pooled = self.memory.take(d * d)
+        self.pooled, self.held = self.memory.take(d * d), self.memory.take(d * d)
         self.floor = self.memory.take(d * d)
         self.clipped = self.memory.take(d * d)
         self.whitener = self.memory.take(d * d)
@@ -48,10 +48,10 @@ cdef class Bounds:
 
     cdef void pool(self, const double* theta, Py_ssize_t k) noexcept nogil:
         cdef Py_ssize_t j, d = self.d
-        scale(covariance_of(theta), theta[<int>WEIGHT], d * d, self.pooled)
-        for j in range(1, k):
-            theta += record_size(d)
+        copy(self.held, d * d, self.pooled)
+        for j in range(k):
             add_scaled(covariance_of(theta), theta[<int>WEIGHT], d * d, self.pooled)
+            theta += record_size(d)
 
     cdef bint clearly_met(self, const double* theta, Py_ssize_t k, double n) noexcept nogil:
         """A quick, one-sided test of prepared parameters: tr(Sigma^-1 F) <= 1 gives Sigma >= F."""

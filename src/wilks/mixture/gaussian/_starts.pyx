@@ -88,6 +88,8 @@ cdef class GaussianStarts(Starts):
             kind = FRESH if kind == CORE else LOPSIDED
         turn, j = self.used[kind] // k, self.used[kind] % k
         self.used[kind] += 1
+        # A wider twin reaches beyond its parent.
+        self.parent = -1 if kind == FRESH or (kind == CORE and turn % 2) else j
         if kind == FRESH:
             open_stream(&self.stream, self.seed, index)
             self.scatter_afresh(base, k, out)

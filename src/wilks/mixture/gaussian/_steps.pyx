@@ -42,7 +42,7 @@ cdef class Gaussian(Family):
         self.shapes = Shapes(model, d, capacity)
         self.bounds = Bounds(self.shapes, capacity, least_variances, spreads, size_floor, ratio)
         self.options = DIAGONAL if self.shapes.diagonal else 0
-        self.penalty = penalty
+        self.penalty, self.separable = penalty, "E" not in model and not ratio
         self.anchors = self.memory.take(capacity * self.record)
         self.scatters = self.memory.take(capacity * d * d)
         self.sizes = self.memory.take(capacity)
@@ -147,6 +147,14 @@ cdef class Gaussian(Family):
             if gap * gap > 1e-18 * covariance_of(a)[i * d + i]:
                 return gap > 0.0
         return log_det_of(a, d)[0] < log_det_of(b, d)[0]
+
+    cdef void hold(self, const double* theta, Py_ssize_t k, const char* moving) noexcept nogil:
+        cdef Py_ssize_t j, area = self.d * self.d
+        set_diagonal(0.0, self.d, self.bounds.held)
+        for j in range(k):
+            if not moving[j]:
+                add_scaled(covariance_of(theta), theta[<int>WEIGHT], area, self.bounds.held)
+            theta += self.record
 
     cdef bint anchor(self, const double* theta, Py_ssize_t k) noexcept nogil:
         self.n_anchors = k if self.penalty else 0
