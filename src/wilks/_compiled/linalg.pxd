@@ -13,24 +13,31 @@ cdef inline bint whiten(
     above the diagonal. `diagonal` promises that the matrix is, which saves the work.
     """
     cdef Py_ssize_t i, j, m
-    cdef double pivot, projection
+    cdef double pivot, projection, coefficient
     cdef double* row
+    # Rows are found with a unit diagonal, which meanwhile holds 1 / pivot. So no row has to wait
+    # for the square root of the one before.
     for i in range(d):
         row = whitener + i * d
         pivot = matrix[i * d + i]
         for j in range(d):
             row[j] = 0.0
         for j in range(0 if diagonal else i):
-            projection = 0.0
-            for m in range(j + 1):
+            projection = matrix[i * d + j]
+            for m in range(j):
                 projection += whitener[j * d + m] * matrix[i * d + m]
-            pivot -= projection * projection
-            for m in range(j + 1):
-                row[m] -= projection * whitener[j * d + m]
-        if not pivot > tolerance * matrix[i * d + i] or not pivot > 0.0:
+            coefficient = projection * whitener[j * d + j]
+            pivot -= projection * coefficient
+            for m in range(j):
+                row[m] -= coefficient * whitener[j * d + m]
+            row[j] = -coefficient
+        if not pivot > tolerance * matrix[i * d + i] or not pivot > 1e-305:
             return False
-        row[i] = 1.0 / sqrt(pivot)
-        for j in range(i):
+        row[i] = 1.0 / pivot
+    for i in range(d):
+        row = whitener + i * d
+        row[i] = sqrt(row[i])
+        for j in range(0 if diagonal else i):
             row[j] *= row[i]
     return True
 

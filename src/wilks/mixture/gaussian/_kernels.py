@@ -30,6 +30,7 @@ from wilks.mixture._posterior import PER_ROW, SWEEP, TILE, normalise
 
 _DIAGONAL = int(Layout.DIAGONAL)
 _WIDEST_UNROLLED = 10
+_WIDEST_LIGHT = 5
 _BLOCK = 4  # 4 by 4 accumulators and their inputs fit the 32 registers of AVX-512.
 _SPAN = _BLOCK * WIDTH
 _CELLS = _BLOCK * _BLOCK
@@ -68,7 +69,14 @@ def _unrolled_sweep(d: int) -> Any:
                     else:
                         z = lower_product(whitener, error)
                     store(scratch, j * TILE + row, constant - 0.5 * LOG2_E * fold_rows(z * z, 1))
-            loglik += normalise(scratch, TILE, k, size, advance(frequency, first), options)
+            counts = advance(frequency, first)
+            # With k a constant the loops unroll, which matters where the other work is light.
+            if d <= _WIDEST_LIGHT and k == 2:
+                loglik += normalise(scratch, TILE, 2, size, counts, options)
+            elif d <= _WIDEST_LIGHT and k == 3:
+                loglik += normalise(scratch, TILE, 3, size, counts, options)
+            else:
+                loglik += normalise(scratch, TILE, k, size, counts, options)
             if options & PER_ROW:
                 continue
             for j in range(k):

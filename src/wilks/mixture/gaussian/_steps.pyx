@@ -80,16 +80,7 @@ cdef class Gaussian(Family):
             covariance_of(out)[i * d + i] = self.spreads[i] * self.spreads[i]
 
     cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
-        # With d a constant the C compiler unrolls the loops, whose overhead rules on short data.
-        if self.d == 1:
-            return m_step(self, theta, k, 1, out)
-        if self.d == 2:
-            return m_step(self, theta, k, 2, out)
-        if self.d == 3:
-            return m_step(self, theta, k, 3, out)
-        if self.d == 4:
-            return m_step(self, theta, k, 4, out)
-        return m_step(self, theta, k, self.d, out)
+        return specialised(self, theta, k, out)
 
     cdef void conform(self, double* theta, Py_ssize_t k) noexcept nogil:
         cdef Py_ssize_t d = self.d, i, j
@@ -103,14 +94,7 @@ cdef class Gaussian(Family):
         settle(self, theta, k, d, theta)
 
     cdef bint prepare(self, double* theta, Py_ssize_t k) noexcept nogil:
-        cdef Py_ssize_t j
-        for j in range(k):
-            if not theta[j * self.record + WEIGHT] > 0.0:
-                return False
-        if not factor(self, theta, k, self.d, False):
-            return False
-        penalise(self, theta, k, self.d)
-        return True
+        return specialised(self, NULL, k, theta)
 
     cdef void force_factor(self, double* theta, Py_ssize_t k) noexcept nogil:
         factor(self, theta, k, self.d, True)
@@ -180,6 +164,41 @@ cdef class Gaussian(Family):
         for a in range(d):
             for i in range(count):
                 x[a * out.stride + i] += mean_of(component, d)[a]
+
+
+cdef inline bint specialised(
+    Gaussian family, const double* theta, Py_ssize_t k, double* out
+) noexcept nogil:
+    """With d a constant the C compiler unrolls the loops, whose overhead rules on short data."""
+    if family.d == 1:
+        return update(family, theta, k, 1, out)
+    if family.d == 2:
+        return update(family, theta, k, 2, out)
+    if family.d == 3:
+        return update(family, theta, k, 3, out)
+    if family.d == 4:
+        return update(family, theta, k, 4, out)
+    if family.d == 5:
+        return update(family, theta, k, 5, out)
+    if family.d == 6:
+        return update(family, theta, k, 6, out)
+    return update(family, theta, k, family.d, out)
+
+
+cdef inline bint update(
+    Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, double* out
+) noexcept nogil:
+    """`maximize` from `theta`, or without one `prepare`."""
+    cdef Py_ssize_t j
+    if theta:
+        return m_step(family, theta, k, d, out)
+    for j in range(k):
+        if not out[j * record_size(d) + WEIGHT] > 0.0:
+            return False
+    if not factor(family, out, k, d, False):
+        return False
+    penalise(family, out, k, d)
+    return True
 
 
 cdef inline bint m_step(
