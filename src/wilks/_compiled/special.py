@@ -93,19 +93,18 @@ def log1p(x: Any) -> Any:
 
 @jit(inline=True)
 def stirling_error(x: Any) -> Any:
-    """log x! - log(sqrt(2 pi x) (x / e)^x), for x above 1e-30, to about 1e-12."""
-    small = x < 7.0
-    shifted = where(small, x + 7.0, x)
-    r = 1.0 / shifted
-    s = r * r
-    error = r * (1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s * (1 / 1188)))))
+    """log x! - log(sqrt(2 pi x) (x / e)^x), for x from 1e-30 to 1e50, to about 1e-13."""
+    small = x < 1.0
+    shifted = where(small, x + 1.0, x)
+    # A near-minimax rational fit from one to infinity.
+    above = (shifted * (1 / 12) + 0.21325788173012813) * shifted + 0.3162408261781666
+    above = (above * shifted + 0.2123704914156655) * shifted + 0.06676208343583784
+    below = ((shifted + 2.559094583641791) * shifted + 3.828223091174132) * shifted
+    below = ((below + 2.6337523976983563) * shifted + 0.9191897568935185) * shifted
+    error = (above * shifted + 0.0011884286921556384) / ((below + 0.07795980188412781) * shifted)
     if anywhere(small):
-        # From x! = (x + 7)! / ((x + 1) ... (x + 7)).
-        rising = (x + 1.0) * (x + 2.0) * (x + 3.0) * (x + 4.0) * (x + 5.0) * (x + 6.0)
-        square = shifted * shifted
-        power = square * square * square
-        back = (x + 0.5) * log_ratio(shifted, x, 7.0) + log_ratio(power, rising, power - rising)
-        error += where(small, back - 7.0, 0.0)
+        # From x! = (x + 1)! / (x + 1).
+        error += where(small, (x + 0.5) * log_ratio(shifted, x, 1.0) - 1.0, 0.0)
     return error
 
 

@@ -5,6 +5,7 @@ each column that a formula mentions is replaced by a placeholder, and names are 
 It would also drop incomplete rows and keep unused levels, so columns are prepared first.
 """
 
+import functools
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from wilks._text import listed
 
 MOST_COLUMNS = 2_000
 _PLACEHOLDER = re.compile(r"_column([0-9]+)_")
+_parse = functools.lru_cache(formulaic.Formula)
 
 
 def substitute(text: str, names: Iterable[Hashable]) -> tuple[str, list[Hashable]]:
@@ -91,13 +93,12 @@ def evaluate(formula: str, data: pd.DataFrame, *, intercept: bool = True) -> Eva
         {name: _prepare(data[name], name, f"C(_column{i}_" in text) for i, name in enumerate(used)},
         index=pd.RangeIndex(len(data)),
     )
+    renamed = _with_placeholders(variables)
     try:
-        parsed = formulaic.Formula(text if intercept else f"0 + {text}")
-        _require_modest(parsed, _with_placeholders(variables), formula)
+        parsed = _parse(text if intercept else f"0 + {text}")
+        _require_modest(parsed, renamed, formula)
         with np.errstate(all="ignore"):
-            built = parsed.get_model_matrix(
-                _with_placeholders(variables), context={}, output="numpy", na_action="ignore"
-            )
+            built = parsed.get_model_matrix(renamed, context={}, output="numpy", na_action="ignore")
     except (formulaic.errors.FormulaicError, SyntaxError) as error:
         cause = restore(str(error).splitlines()[0], used)
         raise ValueError(

@@ -51,7 +51,7 @@ class Block(NamedTuple):
     beta: Any  # by coefficient
     step: Any
     vector: Any
-    factor: Any  # (width, width): a Cholesky factor, with the reciprocal of its diagonal
+    factor: Any  # a Cholesky factor; see `_solve`
     scratch: Any
 
 

@@ -7,17 +7,9 @@ from wilks._compiled.jit import jit
 from wilks._compiled.lanes import advance, maximum, minimum, where
 from wilks._compiled.special import exp, log1p
 from wilks.counts._block import every, get, open_block, put, slots_of
-from wilks.counts._glm import (
-    LEAST_DISPERSION,
-    inform,
-    maximise,
-    saturated,
-    set_vector,
-    start,
-    wald,
-    whiten,
-)
+from wilks.counts._glm import LEAST_DISPERSION, inform, maximise, saturated, start, wald
 from wilks.counts._profile import dispersion_range
+from wilks.counts._solve import invert, variance_of
 
 # What `estimate` returns; the coefficients and then the contrasts' variances follow.
 DEVIANCE, SATURATED, STATUS, WALD, INFLUENCE, INFLUENTIAL, SUMMARY_SLOTS = range(7)
@@ -64,9 +56,9 @@ def estimate(
             continue
         inform(b, p, alpha)
         put(own, WALD, wald(b, reduced, p, status))
+        invert(b, p)
         for row in range(len(contrasts)):
-            set_vector(b, p, advance(contrasts, row * p))
-            put(own, SUMMARY_SLOTS + p + row, whiten(b, 0, p))
+            put(own, SUMMARY_SLOTS + p + row, variance_of(b, advance(contrasts, row * p), 0, p))
         alpha = get(slots_of(alphas, index), 1)
         inform(b, p, maximum(alpha, LEAST_DISPERSION))
         _measure_influence(b, p, alpha, own, slots_of(cooks, index), cooks.shape[1] > 0)
@@ -85,9 +77,9 @@ def _add_counts(b: Any, added: float) -> None:
 def _measure_influence(b: Any, p: int, alpha: Any, own: Any, cooks: Any, keep: bool) -> None:
     """Cook's distance is the squared Pearson residual times h / (p (1 - h)^2), for leverage h."""
     most, influential = every(0.0), every(-1.0)
+    invert(b, p)
     for g in range(b.groups):
-        set_vector(b, p, advance(b.design, g * b.width))
-        rate, variance = get(b.rate, g), whiten(b, 0, p)
+        rate, variance = get(b.rate, g), variance_of(b, advance(b.design, g * b.width), 0, p)
         for i in range(b.bounds[g], b.bounds[g + 1]):
             mean = get(b.exposure, i) * rate
             error, damping = get(b.y, i) - mean, 1.0 / (1.0 + alpha * mean)

@@ -9,18 +9,10 @@ import math
 from typing import Any
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import (
-    advance,
-    anywhere,
-    maximum,
-    minimum,
-    outer,
-    spread_rows,
-    sqrt,
-    where,
-)
+from wilks._compiled.lanes import anywhere, maximum, minimum, where
 from wilks._compiled.special import exp, log, log_ratio, stirling_error
-from wilks.counts._block import COLUMNS, GENES, every, get, put, zeros_by_column
+from wilks.counts._block import every, get, put
+from wilks.counts._solve import factorise, half_log_determinant, project, solve, squared_length
 
 # Stands for the Poisson's zero, which the formulas reach only in the limit.
 LEAST_DISPERSION = 1e-30
@@ -29,18 +21,9 @@ CONVERGED, ON_BOUNDARY, NOT_CONVERGED = 0.0, 1.0, 2.0
 _MOST_ITERATIONS = 200
 _LONGEST_STEP = 4.0  # in any group's log rate
 _STILL_MOVING = 0.3
+# One logarithm serves this many factors 1 + dispersion * count, which the limits keep under 1e27.
+_FACTORS = 11
 _LOG_2_PI = math.log(2.0 * math.pi)
-
-
-@jit(inline=True)
-def half_deviance(y: Any, mean: Any, alpha: Any, size: Any) -> Any:
-    """The log-likelihood at mean y, less that at `mean`; `size` is 1 / alpha.
-
-    Written in ratios near one, it stays accurate for huge counts and in the Poisson limit.
-    """
-    error, at_y, at_mean = y - mean, 1.0 + alpha * y, 1.0 + alpha * mean
-    own = where(y > 0.0, y * log_ratio(y * at_mean, mean * at_y, error), 0.0)
-    return own - size * log_ratio(at_y, at_mean, alpha * error)
 
 
 @jit(helper=True)
@@ -50,17 +33,20 @@ def saturated(b: Any, alpha: Any, complete: bool) -> Any:
     Loader's (2000) form, in which nothing large cancels.
     """
     size = 1.0 / alpha
-    at_zero, loglik = stirling_error(size), every(0.0)
+    at_zero, loglik, product = stirling_error(size), every(0.0), every(1.0)
     for i in range(b.n):
         y = get(b.y, i)
         positive = y > 1e-30
-        if not anywhere(positive):
-            continue
-        term = stirling_error(y + size) - at_zero - 0.5 * log(1.0 + alpha * y)
-        if complete:
-            y = where(positive, y, 10.0)
-            term -= stirling_error(y) + 0.5 * (_LOG_2_PI + log(y))
-        loglik += where(positive, term, 0.0)
+        if anywhere(positive):
+            product *= 1.0 + alpha * y
+            y = where(positive, y, 1.0)
+            term = stirling_error(y + size) - at_zero
+            if complete:
+                term -= stirling_error(y) + 0.5 * (_LOG_2_PI + log(y))
+            loglik += where(positive, term, 0.0)
+        if i % _FACTORS == _FACTORS - 1 or i == b.n - 1:
+            loglik -= 0.5 * log(product)
+            product = every(1.0)
     return loglik
 
 
@@ -79,18 +65,6 @@ def _set_rates(b: Any, p: int) -> None:
 
 
 @jit(helper=True)
-def _project(b: Any, p: int, by_group: Any, times: int, out: Any) -> None:
-    """out = X' by_group for the first p columns, times column `times` unless that is -1."""
-    for a in range(0, p, COLUMNS):
-        sums = zeros_by_column()
-        for g in range(b.groups):
-            columns = spread_rows(b.design, g * b.width + a, 1, COLUMNS)
-            factor = b.design[g * b.width + times] if times >= 0 else 1.0
-            sums += outer(columns * factor, get(by_group, g))
-        put(out, a, sums)
-
-
-@jit(helper=True)
 def start(b: Any, p: int) -> None:
     """Start from least squares on the groups' log rates."""
     for g in range(b.groups):
@@ -102,64 +76,36 @@ def start(b: Any, p: int) -> None:
         count = maximum(count, 1e-9 if p == b.groups else 0.3)
         rate = where(exposure > 1e-90, count / exposure, 1.0)
         put(b.spare, g, (b.bounds[g + 1] - b.bounds[g]) * log(rate))
-    _project(b, p, b.spare, -1, b.beta)
-
-
-@jit(helper=True)
-def _factorise(b: Any, p: int) -> Any:
-    """Factor X' diag(weight) X as L L', and return its trace."""
-    trace = every(0.0)
-    for a in range(p):
-        _project(b, a + 1, b.weight, a, advance(b.factor, a * b.width * GENES))
-        for c in range(a + 1):
-            whole = entry = get(b.factor, a * b.width + c)
-            for m in range(c):
-                entry -= get(b.factor, a * b.width + m) * get(b.factor, c * b.width + m)
-            if c < a:
-                put(b.factor, a * b.width + c, entry * get(b.factor, c * b.width + c))
-            else:
-                # A pivot vanishes as a group's rate goes to zero.
-                put(b.factor, a * b.width + a, 1.0 / sqrt(maximum(entry, 1e-14 * whole + 1e-100)))
-                trace += whole
-    return trace
-
-
-@jit(inline=True)
-def whiten(b: Any, first: int, p: int) -> Any:
-    """Solve L z = `vector` in place for entries `first` to p - 1; return their sum of squares."""
-    squares = every(0.0)
-    for a in range(first, p):
-        z = get(b.vector, a)
-        for m in range(a):
-            z -= get(b.factor, a * b.width + m) * get(b.vector, m)
-        z *= get(b.factor, a * b.width + a)
-        put(b.vector, a, z)
-        squares += z * z
-    return squares
-
-
-@jit(inline=True)
-def set_vector(b: Any, p: int, values: Any) -> None:
-    """Give every gene the same `vector`."""
-    for a in range(p):
-        put(b.vector, a, every(values[a]))
+    project(b, p, b.spare, b.beta)
 
 
 @jit(inline=True)
 def _evaluate(b: Any, alpha: Any) -> Any:
-    """Half the deviance at `rate`; its derivatives in the log rates go to `score` and `weight`."""
-    size, deviance = 1.0 / alpha, every(0.0)
+    """Half the deviance at `rate`; its derivatives in the log rates go to `score` and `weight`.
+
+    With r = (1 + alpha y) / (1 + alpha mean), it sums y log(y / (r mean)) - log(r) / alpha. Both
+    ratios' distances from one are kept, so it stays accurate for huge counts and near the Poisson.
+    """
+    deviance, logs, product, excess = every(0.0), every(0.0), every(1.0), every(0.0)
     for g in range(b.groups):
         rate, score, weight = get(b.rate, g), every(0.0), every(0.0)
         for i in range(b.bounds[g], b.bounds[g + 1]):
             y, mean = get(b.y, i), get(b.exposure, i) * rate
             damping = 1.0 / (1.0 + alpha * mean)
-            score += (y - mean) * damping
-            weight += mean * damping * (1.0 + alpha * y) * damping
-            deviance += half_deviance(y, mean, alpha, size)
+            pull, ratio = (y - mean) * damping, (1.0 + alpha * y) * damping
+            score += pull
+            weight += mean * ratio * damping
+            deviance += where(y > 0.0, y * log_ratio(y, mean * ratio, pull), 0.0)
+            excess += alpha * pull * product
+            product *= ratio
+            if i % _FACTORS == _FACTORS - 1 or i == b.n - 1 or anywhere(product < 1e-100):
+                # `excess` is the product less one, unless larger terms have cancelled in it.
+                exact = abs(product - 1.0 - excess) < 1e-14
+                logs += log_ratio(product, 1.0, where(exact, excess, product - 1.0))
+                product, excess = every(1.0), every(0.0)
         put(b.score, g, score)
         put(b.weight, g, weight)
-    return deviance
+    return deviance - logs / alpha
 
 
 @jit(helper=True)
@@ -177,14 +123,9 @@ def maximise(b: Any, p: int, alpha: Any, tolerance: float, relative: float) -> t
             break
         deviance = _evaluate(b, alpha)
         better = deviance < best * (1.0 + 1e-12) + 1e-12
-        noise = 1e-15 * _factorise(b, p)
-        _project(b, p, b.score, -1, b.vector)
-        gain = 0.5 * whiten(b, 0, p)
-        for a in range(p - 1, -1, -1):
-            z = get(b.vector, a)
-            for m in range(a + 1, p):
-                z -= get(b.factor, m * b.width + a) * get(b.vector, m)
-            put(b.vector, a, z * get(b.factor, a * b.width + a))
+        noise = 1e-15 * factorise(b, p)
+        project(b, p, b.score, b.vector)
+        gain = 0.5 * solve(b, p)
         reach = every(0.0)
         for g in range(b.groups):
             reach = maximum(abs(_predict(b, p, g, b.vector)), reach)
@@ -220,14 +161,8 @@ def inform(b: Any, p: int, alpha: Any) -> Any:
             mean = get(b.exposure, i) * rate
             weight += maximum(mean / (1.0 + alpha * mean), least)
         put(b.weight, g, weight)
-    _factorise(b, p)
-    half_log_det, product = every(0.0), every(1.0)
-    for a in range(p):
-        product *= get(b.factor, a * b.width + a)
-        if a % 8 == 7 or a == p - 1:
-            half_log_det -= log(product)
-            product = every(1.0)
-    return half_log_det
+    factorise(b, p)
+    return half_log_determinant(b, p)
 
 
 @jit(inline=True)
@@ -236,10 +171,4 @@ def wald(b: Any, reduced: int, p: int, status: Any) -> Any:
 
     It is -1 where an estimate is infinite. Callers put the likelihood ratio in its place.
     """
-    statistic = every(0.0)
-    for a in range(reduced, p):
-        z = get(b.beta, a) / get(b.factor, a * b.width + a)
-        for m in range(a + 1, p):
-            z += get(b.factor, m * b.width + a) * get(b.beta, m)
-        statistic += z * z
-    return where(status == ON_BOUNDARY, -1.0, statistic)
+    return where(status == ON_BOUNDARY, -1.0, squared_length(b, reduced, p))

@@ -8,7 +8,6 @@ widens the law that the tests use.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from wilks._arrays import Floats
 from wilks._compiled.threads import Workers
@@ -37,10 +36,9 @@ class Prior:
     def bases(self, log_means: Floats) -> tuple[Floats, Floats]:
         """What each gene's centre and log scale take from each knot, shape (knots, genes)."""
         place = np.clip((log_means - self.low) / (self.high - self.low), 0.0, 1.0)
-        knots, n_scales = np.linspace(0, 1, self.n_centres), len(self.values) - self.n_centres
-        centres = CubicSpline(knots, np.eye(len(knots)), axis=1, bc_type="natural")(place)
+        n_scales = len(self.values) - self.n_centres
         distance = np.abs(place * (n_scales - 1) - np.arange(n_scales)[:, None])
-        return np.ascontiguousarray(centres), np.maximum(1.0 - distance, 0.0)
+        return natural_spline(self.n_centres, place), np.maximum(1.0 - distance, 0.0)
 
     def blocks(self, centres: Floats, scales: Floats) -> Floats:
         """Each gene's centre and scale, from `bases`, widened by the error in `values`."""
@@ -53,6 +51,22 @@ class Prior:
             scale *= np.exp(np.minimum(scale_error, 0.25))
             scale = np.sqrt(scale**2 + np.minimum(centre_error, 1.0))
         return to_blocks(self.values[:split] @ centres, scale)
+
+
+def natural_spline(count: int, places: Floats) -> Floats:
+    """What the spline at each place takes from each of `count` even knots on [0, 1].
+
+    It is a line plus multiples of |place - knot|^3 that cancel far away.
+    """
+    knots = np.linspace(0, 1, count)
+
+    def terms(x: Floats) -> Floats:
+        distance = np.abs(x - knots[:, None])
+        return np.vstack([distance * distance * distance, np.ones(len(x)), x])
+
+    at_knots = terms(knots)
+    system = np.vstack([at_knots.T, np.pad(at_knots[count:], ((0, 0), (0, 2)))])
+    return np.asarray(np.linalg.inv(system)[:, :count].T @ terms(places))
 
 
 def weigh(profiles: Floats, priors: Floats, genes: int, workers: Workers) -> Floats:

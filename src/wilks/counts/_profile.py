@@ -15,7 +15,8 @@ from wilks._compiled.jit import jit
 from wilks._compiled.lanes import advance, anywhere, maximum, minimum, sqrt, where
 from wilks._compiled.special import chi_square_tail, exp, log, log1p
 from wilks.counts._block import GENES, every, get, open_block, put, slots_of
-from wilks.counts._glm import inform, maximise, saturated, set_vector, start, wald, whiten
+from wilks.counts._glm import inform, maximise, saturated, start, wald
+from wilks.counts._solve import invert, variance_of
 
 _N_NODES = 10
 _N_POINTS = 48
@@ -191,20 +192,28 @@ def weigh_prior(profiles: Any, priors: Any, out: Any) -> None:
         bend = density * (1.0 - edge * pull)
         d_c, d_s, d_cc, d_cs, d_ss = -density, -edge * density, -density * pull, bend, edge * bend
         first, second = mass * z, mass * z * z
+        # Since z^2 c = 10 (1 - c), every derivative is linear in these few sums.
+        inside, by_c, by_cc = every(0.0), every(0.0), every(0.0)
+        by_zc, by_zcc = every(0.0), every(0.0)
         for point in range(_N_POINTS):
             density, c = _t_density(z)
             weight = density * step * get(profile, _LIKELIHOOD + point)
-            pull, slope = 1.1 * z * c, 1.1 * c * (2.0 * c - 1.0)
-            stretch, twist = z * pull - 1.0, pull + z * slope
-            mass += weight
-            d_c += weight * pull
-            d_s += weight * stretch
-            d_cc += weight * (pull * pull - slope)
-            d_cs += weight * (pull * stretch - twist)
-            d_ss += weight * (stretch * stretch - z * twist)
+            inside += weight
             first += weight * z
             second += weight * z * z
+            weight *= c
+            by_c += weight
+            by_zc += weight * z
+            weight *= c
+            by_cc += weight
+            by_zcc += weight * z
             z += step
+        mass += inside
+        d_c += 1.1 * by_zc
+        d_s += 10.0 * inside - 11.0 * by_c
+        d_cc += 13.2 * by_c - 14.3 * by_cc
+        d_cs += 11.0 * by_zc - 14.3 * by_zcc
+        d_ss += 100.0 * inside - 242.0 * by_c + 143.0 * by_cc
         share, scale, own = 1.0 / mass, get(prior, 1), slots_of(out, index)
         d_c, d_s, first = d_c * share, d_s * share, first * share
         put(own, LOGLIK, log(mass))
@@ -225,11 +234,11 @@ def _bartlett_factor(b: Any, reduced: int, alpha: Any) -> Any:
     is added for the discreteness of a few dozen reads, which otherwise inflates the far tail.
     """
     inform(b, b.width, alpha)
+    invert(b, b.width)
     excess, total = every(0.0), every(0.0)
     for g in range(b.groups):
-        set_vector(b, b.width, advance(b.design, g * b.width))
-        inner = whiten(b, 0, reduced)
-        extra = whiten(b, reduced, b.width)
+        row = advance(b.design, g * b.width)
+        inner, extra = variance_of(b, row, 0, reduced), variance_of(b, row, reduced, b.width)
         rate, shape = get(b.rate, g), every(0.0)
         for i in range(b.bounds[g], b.bounds[g + 1]):
             mean = get(b.exposure, i) * rate
