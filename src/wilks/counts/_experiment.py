@@ -84,7 +84,9 @@ class Experiment:
 
 def _by_total(totals: Floats) -> Integers:
     active = np.flatnonzero(totals)
-    return active[np.argsort(totals[active], kind="stable")]
+    # Distinct keys allow the fast sort, whose order among ties depends on the CPU.
+    keys = totals[active].astype(np.float32).view(np.int32).astype(np.int64) << 32 | active
+    return np.sort(keys) & 0xFFFFFFFF
 
 
 def read_experiment(

@@ -31,10 +31,13 @@ def measure(table: Table, arrangement: Arrangement, workers: Workers) -> Margins
         largest = y.max()
         if not (y.min() >= 0 and largest <= LARGEST_COUNT):
             _refuse(y, tile, arrangement)
-        zero = y == 0
-        work = np.log(y + zero)
-        by_gene = np.stack([y.sum(axis=1), y.shape[1] - zero.sum(axis=1), work.sum(axis=1)])
-        return by_gene, y.sum(axis=0), largest, bool((np.rint(y, out=work) != y).any())
+        work = y + (y == 0)
+        np.log(work, out=work)
+        # Along a short axis einsum is several times faster than sum.
+        totals, logs = np.einsum("ij->i", y), np.einsum("ij->i", work)
+        fractional = bool((np.rint(y, out=work) != y).any())
+        by_gene = np.stack([totals, np.einsum("ij->i", np.sign(y, out=work)), logs])
+        return by_gene, np.einsum("ij->j", y), largest, fractional
 
     by_gene, by_sample, largest, fractional = np.zeros((3, m)), np.zeros(n), 0.0, False
     tiles = list(table.tiles())

@@ -55,16 +55,15 @@ def _median_ratio(table: Table, margins: Margins, workers: Workers) -> tuple[Flo
             f"{len(genes):,} well-expressed genes."
         )
     if len(genes) >= max(enough, 1):
-        typical = margins.gene_log_totals[genes] / positives[genes]
+        scales = np.exp(-margins.gene_log_totals[genes] / positives[genes])
 
         def median(counts: Floats, _: slice) -> Floats:
-            with np.errstate(divide="ignore"):
-                ratios = np.log(counts) - typical
+            ratios = counts * scales
             ratios.sort(axis=1)
             zeros, rows = np.count_nonzero(counts == 0, axis=1), np.arange(len(counts))
             middle = zeros + len(genes) - 1
             upper = np.minimum((middle + 1) // 2, len(genes) - 1)
-            factors: Floats = np.exp(0.5 * (ratios[rows, middle // 2] + ratios[rows, upper]))
+            factors: Floats = np.sqrt(ratios[rows, middle // 2] * ratios[rows, upper])
             return factors
 
         factors = _by_sample(table, genes, median, workers)
