@@ -1,12 +1,11 @@
-"""Covariance models beside mmrm, lme4 and RLRsim.
+"""Covariance models beside mmrm, lme4, lme-python and RLRsim.
 
     python -m benchmarks.peers.covariance
 
 The real data come from the reference folder beside the checkout. Set MMRM_RSCRIPT if mmrm is
-installed under another R.
+installed under another R, and LME_PYTHON if lme-python is under another Python.
 """
 
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import wilks
-from benchmarks.peers.harness import print_header, print_row, run_peer, seconds
+from benchmarks.peers.harness import print_header, print_row, seconds, time_peer
 from wilks import covariance
 
 REFERENCE = Path(__file__).parents[3] / "shared" / "reference" / "covariance"
@@ -42,13 +41,16 @@ def real(name, **columns):
     return pd.read_csv(REFERENCE / f"{name}.csv").rename(columns={v: k for k, v in columns.items()})
 
 
+def peer_seconds(peer, data, *arguments):
+    if peer == "lme-python":
+        return time_peer("lme_slopes.py", data, *arguments, variable="LME_PYTHON")
+    variable = "MMRM_RSCRIPT" if peer == "mmrm" else None
+    return time_peer("covariance.R", data, peer, *arguments, variable=variable)
+
+
 def beside(name, ours, peer, data, *arguments, per=(1, 1)):
-    with tempfile.TemporaryDirectory() as folder:
-        data.to_csv(path := Path(folder, "data.csv"), index=False)
-        variable = "MMRM_RSCRIPT" if peer == "mmrm" else None
-        result = run_peer("covariance.R", peer, path, *arguments, variable=variable, repeats=1)
-    time = seconds(ours) / per[0]
-    print_row(name, 1e3 * time, peer, result["seconds"] / per[1] / time if result else "")
+    theirs, time = peer_seconds(peer, data, *arguments), seconds(ours) / per[0]
+    print_row(name, 1e3 * time, peer, theirs / per[1] / time if theirs else "")
 
 
 def peers():
@@ -56,23 +58,25 @@ def peers():
     fev = real("fev_data", y="FEV1", id="USUBJID", visit="AVISIT")
     mean = "y ~ RACE + SEX + ARMCD * visit"
     unstructured = partial(covariance.fit, subject="id", time="visit", structure="unstructured")
-    beside("fev_data, unstructured", partial(unstructured, mean, fev), "mmrm", fev, mean)
+    beside("fev_data, unstructured", partial(unstructured, mean, fev), "mmrm", fev, mean, "us")
     large, formula = trial(1_000, 10, dropout=0.05), "y ~ base + arm * visit"
-    beside("1,000 x 10 with dropout", partial(unstructured, formula, large), "mmrm", large, formula)
+    beside(
+        "1,000 x 10 with dropout",
+        partial(unstructured, formula, large),
+        "mmrm",
+        large,
+        formula,
+        "us",
+    )
 
     sleep = real("sleepstudy", y="Reaction", t="Days", id="Subject")
     fits = [
         covariance.fit("y ~ t", sleep, subject="id", random=r, method="ml") for r in ("~ 1", "~ t")
     ]
     test = partial(wilks.lrt, *fits, n_jobs=1)
-    beside(
-        "sleepstudy, intercept v slope, per replicate of 999",
-        test,
-        "lme4",
-        sleep,
-        100,
-        per=(999, 100),
-    )
+    for peer, n_boot in ("lme4", 100), ("lme-python", 999):
+        name = "sleepstudy, intercept v slope, per replicate of 999"
+        beside(name, test, peer, sleep, n_boot, per=(999, n_boot))
     for name, data, formula in (
         ("fev_data", fev, mean),
         ("dyestuff", real("dyestuff", y="Yield", id="Batch"), "y ~ 1"),

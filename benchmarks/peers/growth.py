@@ -1,13 +1,26 @@
-"""How time grows with ten times the data: python -m benchmarks.peers.growth"""
+"""Every entry point at its usual size and ten times that: python -m benchmarks.peers.growth
+
+Each job is a call, the name of its fastest peer, and a function that gives the peer's seconds.
+"""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from sklearn.mixture import GaussianMixture
 
 import wilks
-from benchmarks.peers.harness import print_header, print_row, seconds
+from benchmarks.peers.counts import run_on
+from benchmarks.peers.covariance import peer_seconds
+from benchmarks.peers.harness import print_header, print_row, seconds, time_peer
 from wilks import counts, covariance, mixture
+
+SIMULATED = {"n_boot": 99, "rng": 0, "n_jobs": 1}
+
+
+def times(factor, timer, *arguments):
+    """For a peer that does only part of the job."""
+    return lambda: (part := timer(*arguments)) and factor * part
 
 
 def skewed_groups(rows, columns, components):
@@ -17,44 +30,96 @@ def skewed_groups(rows, columns, components):
 
 
 def mixture_jobs(rows=500, columns=2, components=2):
-    x = skewed_groups(rows, columns, components)
-    one, tallies = x[:, 0], np.random.default_rng(7).poisson(np.abs(3 * x[:, 0]))
-    fit, simulated = mixture.fit(x, components), {"n_boot": 99, "rng": 0, "n_jobs": 1}
+    x, k = skewed_groups(rows, columns, components), components
+    fit, theirs = mixture.fit(x, k), GaussianMixture(k, random_state=0).fit(x)
+    restarted = GaussianMixture(k, n_init=20 + 10 * k, random_state=0)
+    mclust = partial(time_peer, "mclust.R", pd.DataFrame(x))
+    fitting = partial(mixture.fit, x, k, n_jobs=1)
     jobs = {
-        "mixture.fit": partial(mixture.fit, x, components, n_jobs=1),
-        "predict": partial(fit.predict, x),
-        "wilks.bootstrap, mixture": partial(wilks.bootstrap, fit, **simulated),
-        "mixture.lrt": partial(mixture.lrt, x, components, **simulated),
-        "mixture.select": partial(mixture.select, x, k=range(1, components + 2), n_jobs=1),
+        "mixture.fit": (fitting, "scikit-learn, one start", lambda: seconds(lambda: theirs.fit(x))),
+        "the same": (fitting, "with as many starts", lambda: seconds(lambda: restarted.fit(x), 1)),
+        "predict": (
+            partial(fit.predict, x),
+            "scikit-learn",
+            lambda: seconds(lambda: theirs.predict(x)),
+        ),
+        "wilks.bootstrap, mixture": (
+            partial(wilks.bootstrap, fit, **SIMULATED),
+            "mclust",
+            partial(mclust, "errors", "VVV", k, 99),
+        ),
+        "mixture.lrt": (
+            partial(mixture.lrt, x, k, **SIMULATED),
+            "mclust",
+            partial(mclust, "bootstrap", "VVV", k, 99),
+        ),
+        "mixture.select": (
+            partial(mixture.select, x, k=range(1, k + 2), n_jobs=1),
+            "mclust",
+            partial(mclust, "select", k + 1),
+        ),
     }
     if (columns, components) == (2, 2):
-        jobs["mixture.em_test"] = partial(mixture.em_test, one, 2)
-        jobs["mixture.lrt, Poisson"] = partial(
-            mixture.lrt, tallies, 2, family="poisson", **simulated
+        tallies = np.random.default_rng(7).poisson(np.abs(3 * x[:, 0]))
+        jobs["mixture.em_test"] = partial(mixture.em_test, x[:, 0], 2), "", lambda: None
+        jobs["mixture.lrt, Poisson"] = (
+            partial(mixture.lrt, tallies, 2, family="poisson", **SIMULATED),
+            "flexmix",
+            times(33, time_peer, "flexmix.R", pd.DataFrame({"x": tallies}), 2, 3),
         )
     return jobs
 
 
 def covariance_jobs(subjects=300, visits=4):
-    rng, (ids, times) = np.random.default_rng(7), np.indices((subjects, visits)).reshape(2, -1)
+    rng, (ids, when) = np.random.default_rng(7), np.indices((subjects, visits)).reshape(2, -1)
     y = rng.normal(size=(subjects, visits)).cumsum(axis=1).ravel()
-    data = pd.DataFrame({"id": ids, "t": times, "y": y + rng.normal(size=len(y))})
-    data = data[times < rng.integers(visits // 2, 2 * visits, subjects)[ids]]
+    data = pd.DataFrame({"id": ids, "t": when, "visit": when, "y": y + rng.normal(size=len(y))})
+    data = data[when < rng.integers(visits // 2, 2 * visits, subjects)[ids]]
     model = {"formula": "y ~ t", "data": data, "subject": "id", "time": "t"}
-    pair = [covariance.fit(**model, structure=name) for name in ("ar1", "arh1")]
-    simulated = {"n_boot": 99, "rng": 0, "n_jobs": 1}
+    fit, mmrm = partial(covariance.fit, **model), partial(peer_seconds, "mmrm", data, "y ~ t")
+    serial = [fit(structure=name) for name in ("ar1", "arh1")]
+    random = [fit(random=terms, method="ml") for terms in ("~ 1", "~ t")]
+    names = {"cs": "cs", "csh": "csh", "ar1": "ar1", "arh1": "ar1h", "toeplitz": "toep"}
+    test = partial(wilks.lrt, reference="bootstrap", **SIMULATED)
     return {
-        "covariance.fit, unstructured": partial(covariance.fit, **model, structure="unstructured"),
-        "covariance.select": partial(covariance.select, **model),
-        "wilks.lrt, covariance": partial(wilks.lrt, *pair, reference="bootstrap", **simulated),
+        "covariance.fit, unstructured": (
+            partial(fit, structure="unstructured"),
+            "mmrm",
+            # With 40 visits mmrm runs out of 23 GB of memory.
+            lambda: mmrm("us") if visits < 40 else None,
+        ),
+        "covariance.fit, slopes": (
+            partial(fit, random="~ t", method="ml"),
+            "lme-python",
+            partial(peer_seconds, "lme-python", data, 0),
+        ),
+        "covariance.select, five structures": (
+            partial(covariance.select, **model, structures=list(names)),
+            "mmrm",
+            partial(mmrm, *names.values()),
+        ),
+        "wilks.lrt, ar1 v arh1": (partial(test, *serial), "mmrm", times(99, mmrm, "ar1", "ar1h")),
+        "wilks.lrt, slopes": (
+            partial(test, *random),
+            "lme-python",
+            partial(peer_seconds, "lme-python", data, 99),
+        ),
     }
 
 
 def count_jobs(genes=10_000, samples=10):
     y, sheet, _ = counts.simulate(genes, (samples // 2, samples // 2), rng=7)
+
+    def edgepython():
+        designs = "~ condition", "~ 1"
+        result, _ = run_on("edgepython_ql.py", [], y, sheet, *designs, variable="EDGEPYTHON_PYTHON")
+        return result and result["seconds"]
+
+    test = partial(counts.lrt, y, sheet, full="~ condition", reduced="~ 1", n_jobs=1)
+    fit = partial(counts.fit, y, sheet, "~ condition", n_jobs=1)
     return {
-        "counts.lrt": partial(counts.lrt, y, sheet, full="~ condition", reduced="~ 1", n_jobs=1),
-        "counts.fit": lambda: counts.fit(y, sheet, "~ condition", n_jobs=1).to_frame(),
+        "counts.lrt": (lambda: test().to_frame(), "edgepython", edgepython),
+        "counts.fit": (lambda: fit().to_frame(), "", lambda: None),
     }
 
 
@@ -64,15 +129,20 @@ LARGER = {
     count_jobs: {"genes": 100_000, "samples": 100},
 }
 
+
+def measure(job):
+    """Our seconds, and the peer's over them, as text."""
+    ours, theirs = seconds(job[0]), job[2]()
+    return ours, f"{float(f'{theirs / ours:.2g}'):,g}" if theirs else ""
+
+
 if __name__ == "__main__":
-    print_header("Call", "ms", "Time with ten times the")
     for build, sizes in LARGER.items():
-        larger = {axis: build(**{axis: size}) for axis, size in sizes.items()}
+        print_header("Call", "Peer", "ms (ratio)", *(f"{axis} x 10" for axis in sizes))
+        larger = [build(**{axis: size}) for axis, size in sizes.items()]
         for name, job in build().items():
-            usual = seconds(job)
-            ratios = (
-                f"{axis}: {seconds(jobs[name], 1) / usual:.1f}"
-                for axis, jobs in larger.items()
-                if name in jobs
-            )
-            print_row(name, 1e3 * usual, "; ".join(ratios))
+            usual, ratio = measure(job)
+            grown = [measure(jobs[name]) if name in jobs else None for jobs in larger]
+            cells = [f"{1e3 * usual:.3g} ({ratio})"]
+            cells += [f"x{pair[0] / usual:.1f} ({pair[1]})" if pair else "" for pair in grown]
+            print_row(name, job[1], *(cell.removesuffix(" ()") for cell in cells))

@@ -41,10 +41,19 @@ def run_peer(script, *arguments, variable=None, repeats=2):
     for _ in range(repeats):
         done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ONE_THREAD)
         if done.returncode:
-            print(f"(skipped {script}: {done.stderr.strip().splitlines()[-1]})", file=sys.stderr)
+            cause = " ".join(done.stderr.split())[-200:] or f"exit status {done.returncode}"
+            print(f"(skipped {script}: {cause})", file=sys.stderr)
             return None
         results.append(json.loads(done.stdout.splitlines()[-1]))
     return min(results, key=lambda result: result["seconds"])
+
+
+def time_peer(script, table, *arguments, variable=None):
+    """The seconds of a peer whose first argument is `table` as a CSV file, or None."""
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(path := Path(folder, "data.csv"), index=False)
+        result = run_peer(script, path, *arguments, variable=variable, repeats=1)
+    return result and result["seconds"]
 
 
 def print_row(*cells):

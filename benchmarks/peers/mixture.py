@@ -55,7 +55,7 @@ def bootstraps(folder):
         path, theirs_n = folder / f"{name}.csv", 60 if name == "simulated" else 999
         job = partial(mixture.lrt, pd.read_csv(path), k, covariance=model, rng=0, n_jobs=1)
         ours = 999 / seconds(job)
-        if peer := run_peer("mclust.R", "bootstrap", path, model, k, theirs_n):
+        if peer := run_peer("mclust.R", path, "bootstrap", model, k, theirs_n):
             theirs = theirs_n / peer["seconds"]
             ratios.append(ours / theirs)
             print_row(f"{name}, {model}, {k} v {k + 1}", round(ours), round(theirs), ratios[-1])
@@ -68,7 +68,7 @@ def selections(folder):
     for path in sorted(folder.glob("*.csv")):
         job = partial(mixture.select, pd.read_csv(path), n_jobs=1)
         ours = seconds(job)
-        if peer := run_peer("mclust.R", "select", path):
+        if peer := run_peer("mclust.R", path, "select", 9):
             times = [round(1e3 * ours), round(1e3 * peer["seconds"]), peer["seconds"] / ours]
             print_row(path.stem, *times, f"{job().best.bic - peer['bic']:.2f}")
 

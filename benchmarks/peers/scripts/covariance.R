@@ -1,16 +1,16 @@
 # Times one R package on repeated measures, warm, and prints one JSON line.
-#   Rscript covariance.R mmrm CSV FORMULA     unstructured REML; columns id and visit
-#   Rscript covariance.R lme4 CSV N_BOOT      bootstrap of intercept against slope; y, t and id
-#   Rscript covariance.R rlrsim CSV FORMULA N_SIM
+#   Rscript covariance.R CSV mmrm FORMULA STRUCTURE...   REML fits; columns id and visit
+#   Rscript covariance.R CSV lme4 N_BOOT                 intercept against slope; y, t and id
+#   Rscript covariance.R CSV rlrsim FORMULA N_SIM
 arguments <- commandArgs(TRUE)
-suppressMessages(library(if (arguments[1] == "rlrsim") "lme4" else arguments[1], character.only = TRUE))
-data <- na.omit(read.csv(arguments[2], stringsAsFactors = TRUE))
+suppressMessages(library(if (arguments[2] == "rlrsim") "lme4" else arguments[2], character.only = TRUE))
+data <- na.omit(read.csv(arguments[1], stringsAsFactors = TRUE))
 data$id <- factor(data$id)
 
-job <- switch(arguments[1],
+job <- switch(arguments[2],
   mmrm = function() {
     data$visit <- factor(data$visit)
-    mmrm(as.formula(paste(arguments[3], "+ us(visit | id)")), data)
+    for (name in arguments[-(1:3)]) mmrm(as.formula(sprintf("%s + %s(visit | id)", arguments[3], name)), data)
   },
   lme4 = {
     control <- lmerControl(calc.derivs = FALSE)
@@ -22,5 +22,7 @@ job <- switch(arguments[1],
     function() RLRsim::exactRLRT(fit, nsim = as.integer(arguments[4]))
   })
 
-times <- replicate(3, system.time(suppressMessages(suppressWarnings(job())))[["elapsed"]])
-cat(sprintf('{"seconds": %.4f}\n', min(times)))
+once <- function() system.time(suppressMessages(suppressWarnings(job())))[["elapsed"]]
+time <- once()
+if (time < 10) time <- min(once(), once())
+cat(sprintf('{"seconds": %.4f}\n', time))

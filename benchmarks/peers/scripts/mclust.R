@@ -1,9 +1,10 @@
 # Times mclust and prints one JSON line.
-#   Rscript mclust.R bootstrap CSV MODEL K N_BOOT
-#   Rscript mclust.R select CSV
+#   Rscript mclust.R CSV bootstrap MODEL K N_BOOT
+#   Rscript mclust.R CSV errors MODEL K N_BOOT
+#   Rscript mclust.R CSV select LARGEST_K
 suppressMessages(library(mclust))
 arguments <- commandArgs(TRUE)
-x <- drop(as.matrix(read.csv(arguments[2])))
+x <- drop(as.matrix(read.csv(arguments[1])))
 
 # The work that mclustBootstrapLRT does for the one comparison of k with k + 1: a single EM run of
 # each model per replicate, from the fit to the data. Calling it would also test 1 to k - 1.
@@ -18,7 +19,9 @@ bootstrap <- function(model, k, n_boot) {
 }
 
 set.seed(1)
-time <- system.time(bic <- switch(arguments[1],
+if (arguments[2] == "errors") fit <- Mclust(x, as.integer(arguments[4]), arguments[3], verbose = FALSE)
+time <- system.time(bic <- switch(arguments[2],
+  errors = 0 * length(MclustBootstrap(fit, as.integer(arguments[5]), "pb", verbose = FALSE)),
   bootstrap = bootstrap(arguments[3], as.integer(arguments[4]), as.integer(arguments[5])),
-  select = -max(mclustBIC(x, verbose = FALSE), na.rm = TRUE)))
+  select = -max(mclustBIC(x, seq_len(as.integer(arguments[3])), verbose = FALSE), na.rm = TRUE)))
 cat(sprintf('{"seconds": %.4f, "bic": %.4f}\n', time[["elapsed"]], bic))

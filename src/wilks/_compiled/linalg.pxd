@@ -73,10 +73,16 @@ cdef inline double whitened_trace(
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t d) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double total = 0.0
-    for i in range(d):
+    cdef double total = 0.0, second = 0.0, third = 0.0, fourth = 0.0
+    # Four sums, so that no addition waits for the one before.
+    for i in range(0, d - 3, 4):
         total += a[i] * b[i]
-    return total
+        second += a[i + 1] * b[i + 1]
+        third += a[i + 2] * b[i + 2]
+        fourth += a[i + 3] * b[i + 3]
+    for i in range(d & ~3, d):
+        total += a[i] * b[i]
+    return (total + second) + (third + fourth)
 
 
 cdef inline void copy(const double* source, Py_ssize_t count, double* out) noexcept nogil:

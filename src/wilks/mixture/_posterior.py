@@ -14,7 +14,17 @@ from typing import Any
 from numba import types
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import WIDTH, anywhere, full, lane_numbers, load_rows, maximum, store, total, where
+from wilks._compiled.lanes import (
+    WIDTH,
+    anywhere,
+    full,
+    lane_numbers,
+    load_rows,
+    maximum,
+    store,
+    total,
+    where,
+)
 from wilks._compiled.special import LOG_2, exp2, log
 from wilks.mixture._family import Layout
 

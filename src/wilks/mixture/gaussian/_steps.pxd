@@ -14,5 +14,6 @@ cdef class Gaussian(Family):
     cdef double* scatters
     cdef double* sizes
     cdef double* vector
+    cdef double* precision
 
     cdef void force_factor(self, double* theta, Py_ssize_t k) noexcept nogil

@@ -5,8 +5,8 @@ from libc.math cimport INFINITY, M_PI, log
 import numpy as np
 
 from wilks._compiled.linalg cimport (
-    add_scaled, copy, log_determinant, scale, set_diagonal, whiten, whiten_with_ridge,
-    whitened_trace,
+    add_scaled, copy, dot, log_determinant, multiply, scale, set_diagonal, whiten,
+    whiten_with_ridge, whitened_trace,
 )
 from wilks._compiled.streams cimport Stream, fill_normal
 from wilks.mixture._family cimport (
@@ -46,7 +46,7 @@ cdef class Gaussian(Family):
         self.anchors = self.memory.take(capacity * self.record)
         self.scatters = self.memory.take(capacity * d * d)
         self.sizes = self.memory.take(capacity)
-        self.vector = self.memory.take(d)
+        self.vector, self.precision = self.memory.take(d), self.memory.take(d * d)
         self.spreads = self.memory.take(d)
         for i in range(d):
             self.spreads[i] = spreads[i]
@@ -307,12 +307,19 @@ cdef inline void penalise(Gaussian family, double* theta, Py_ssize_t k, Py_ssize
     cdef double divergence, least
     cdef double* own
     cdef const double* anchor
+    cdef const double* whitener
+    # One product by BLAS then serves every anchor.
+    cdef bint wide = d > 6 and not family.shapes.diagonal
     for j in range(k if family.n_anchors else 0):
         own, least, nearest = theta + j * record_size(d), INFINITY, 0
+        whitener = whitener_of(own, d)
+        if wide:
+            multiply(whitener, True, whitener, False, d, d, d, 1.0, False, family.precision)
         for m in range(family.n_anchors):
             anchor = family.anchors + m * record_size(d)
-            divergence = log_det_of(own, d)[0] - log_det_of(anchor, d)[0] + whitened_trace(
-                whitener_of(own, d), covariance_of(anchor), d, family.shapes.diagonal
+            divergence = log_det_of(own, d)[0] - log_det_of(anchor, d)[0] + (
+                dot(family.precision, covariance_of(anchor), d * d) if wide
+                else whitened_trace(whitener, covariance_of(anchor), d, family.shapes.diagonal)
             )
             if divergence < least:
                 least, nearest = divergence, m
