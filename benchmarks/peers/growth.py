@@ -81,11 +81,11 @@ def covariance_jobs(subjects=300, visits=4):
     random = [fit(random=terms, method="ml") for terms in ("~ 1", "~ t")]
     names = {"cs": "cs", "csh": "csh", "ar1": "ar1", "arh1": "ar1h", "toeplitz": "toep"}
     test = partial(wilks.lrt, reference="bootstrap", **SIMULATED)
+    # With 40 visits, mmrm's larger structures need over 14 GB of memory.
     return {
         "covariance.fit, unstructured": (
             partial(fit, structure="unstructured"),
             "mmrm",
-            # With 40 visits mmrm runs out of 23 GB of memory.
             lambda: mmrm("us") if visits < 40 else None,
         ),
         "covariance.fit, slopes": (
@@ -96,7 +96,7 @@ def covariance_jobs(subjects=300, visits=4):
         "covariance.select, five structures": (
             partial(covariance.select, **model, structures=list(names)),
             "mmrm",
-            partial(mmrm, *names.values()),
+            lambda: mmrm(*names.values()) if visits < 40 else None,
         ),
         "wilks.lrt, ar1 v arh1": (partial(test, *serial), "mmrm", times(99, mmrm, "ar1", "ar1h")),
         "wilks.lrt, slopes": (

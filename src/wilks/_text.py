@@ -1,7 +1,7 @@
 """Pieces of messages and printed summaries."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from typing import Any
 
@@ -9,14 +9,17 @@ _WIDTH = 96
 
 
 class Rich(str):
-    """Text that also has an HTML form, for notebooks."""
+    """Text that can also render itself as HTML, for notebooks."""
 
-    html: str
+    html: Callable[[], str]
 
-    def __new__(cls, text: str, html: str = "") -> "Rich":
+    def __new__(cls, text: str, html: Callable[[], str]) -> "Rich":
         self = super().__new__(cls, text)
         self.html = html
         return self
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
 
 
 class Displayed:
@@ -25,7 +28,8 @@ class Displayed:
     __slots__ = ()
 
     def _repr_html_(self) -> str | None:
-        return getattr(self.__repr__(), "html", None)
+        text = self.__repr__()
+        return text.html() if isinstance(text, Rich) else None
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:
@@ -48,19 +52,19 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         for row in [header, *rows]
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    rows_html = (
+    rows_html = [
         "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
         for row, tag in zip(cells, ["th"] + ["td"] * len(cells), strict=False)
-    )
+    ]
     return Rich(
         "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in cells),
-        "<table>" + "".join(f"<tr>{row}</tr>" for row in rows_html) + "</table>",
+        lambda: "<table>" + "".join(f"<tr>{row}</tr>" for row in rows_html) + "</table>",
     )
 
 
 def shown(frame: Any, **options: Any) -> str:
     """A data frame as a block of a summary."""
-    return Rich(frame.to_string(**options), frame.to_html(**options))
+    return Rich(frame.to_string(**options), lambda: frame.to_html(**options))
 
 
 def summary(title: str, blocks: Iterable[str], notes: Iterable[str] = ()) -> str:
@@ -71,11 +75,14 @@ def summary(title: str, blocks: Iterable[str], notes: Iterable[str] = ()) -> str
         textwrap.fill(note, _WIDTH, initial_indent="  - ", subsequent_indent="    ")
         for note in notes
     ]
-    parts = [
-        f"<p><strong>{escape(title)}</strong></p>",
-        *(b.html if isinstance(b, Rich) else f"<pre>{escape(b)}</pre>" for b in blocks),
-        *(f"<p>{escape(note)}</p>" for note in notes),
-    ]
-    # These classes stop notebooks from reading a label's dollar signs as mathematics.
-    page = f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def page() -> str:
+        parts = [
+            f"<p><strong>{escape(title)}</strong></p>",
+            *(b.html() if isinstance(b, Rich) else f"<pre>{escape(b)}</pre>" for b in blocks),
+            *(f"<p>{escape(note)}</p>" for note in notes),
+        ]
+        # These classes stop notebooks from reading a label's dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
     return Rich("\n".join(lines), page)

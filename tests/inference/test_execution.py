@@ -17,6 +17,7 @@ import pytest
 import wilks
 from tests.inference.pairs import FAMILIES, pair, simulated
 from wilks import mixture
+from wilks.inference._checkpoint import identify
 from wilks.inference._replication import Execution, replicate
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -97,9 +98,9 @@ def test_an_interrupt_keeps_every_finished_chunk(tmp_path):
 
     arguments = task, 50, 0, Execution(n_jobs=1, checkpoint=tmp_path / "run")
     with pytest.raises(KeyboardInterrupt):
-        replicate(*arguments, identity=str)
+        replicate(*arguments, identity=identify)
     assert (
-        replicate(*arguments, identity=str)[0].tolist()
+        replicate(*arguments, identity=identify)[0].tolist()
         == [i for call in calls for i in call]
         == list(range(50))
     )

@@ -17,7 +17,10 @@ null, full = (lme.prepare_lmer(f"y ~ t + ({terms} | id)", data) for terms in ("1
 
 def job():
     if n_boot:
-        lme.bootstrap_lrt(full, null, n_boot, seed=1, n_jobs=1)
+        # Its bootstrap_lrt is only for fixed effects.
+        for y in null.fit(reml=False).simulate(n_boot, n_jobs=1, seed=1).simulations:
+            null.fit(y, reml=False)
+            full.fit(y, reml=False)
     else:
         lme.lmer("y ~ t + (t | id)", data, reml=False)
 

@@ -67,6 +67,10 @@ class Experiment:
             exposure=np.ascontiguousarray(self.exposure[:, picks]),
         ).with_counts(self.table.take(samples=picks))
 
+    def normalized(self, genes: Any = slice(None)) -> Floats:
+        """These genes' counts over their exposures."""
+        return self.table.take(genes) / self.exposure[genes if len(self.exposure) > 1 else slice(1)]
+
     @cached_property
     def means(self) -> Floats:
         """Each gene's mean normalised count."""
@@ -79,7 +83,11 @@ class Experiment:
 
     @cached_property
     def exposure_digest(self) -> str:
-        return hashlib.sha256(np.ascontiguousarray(self.exposure).data).hexdigest()
+        # The last bits of estimated size factors depend on the CPU.
+        mantissas, exponents = np.frexp(self.exposure)
+        return hashlib.sha256(
+            mantissas.astype(np.float32).tobytes() + exponents.tobytes()
+        ).hexdigest()
 
 
 def _by_total(totals: Floats) -> Integers:

@@ -135,8 +135,7 @@ class CountFit(HasCriteria, Displayed):
     def normalized(self) -> pd.DataFrame:
         """The counts over their size factors, and over exp(offset)."""
         self._require_room()
-        values = self._experiment.table.take() / self._experiment.exposure
-        return pd.DataFrame(values, self.genes, self.samples)
+        return pd.DataFrame(self._experiment.normalized(), self.genes, self.samples)
 
     @property
     def fitted(self) -> pd.DataFrame:

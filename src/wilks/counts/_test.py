@@ -85,7 +85,7 @@ def run_test(
             len(batch),
             options.rng,
             options.execution,
-            identity=lambda: identify("counts", fit, limits, f"{statistics.values.sum():.9g}"),
+            identity=lambda: identify("counts", fit, limits, float(statistics.values.sum())),
             unit="gene",
         )
         pvalues, replicates = rows[:, 0].copy(), rows[:, 1].astype(np.int64)

@@ -123,8 +123,8 @@ class Model:
         matrices = []
         for first, k in self.blocks:
             rows, columns = np.tril_indices(k)
-            matrix = np.empty((k, k))
-            matrix[rows, columns] = matrix[columns, rows] = theta[first : first + len(rows)]
+            matrix, own = np.empty((*theta.shape[:-1], k, k)), theta[..., first : first + len(rows)]
+            matrix[..., rows, columns] = matrix[..., columns, rows] = own
             matrices.append(matrix)
         return matrices
 

@@ -35,22 +35,21 @@ class Resampler:
         return [*model.study.design.names, *(name + suffix for suffix in suffixes for name in own)]
 
     def values(self, beta: Floats, theta: Floats) -> Floats:
+        """In the formulas' own units. There may be a first axis, for several fits."""
         model, theta = self.solution.model, theta.copy()
-        matrices = model.random_matrices(theta)
-        for (first, k), term, matrix in zip(
-            model.blocks, model.terms * len(model.group_labels), matrices, strict=True
-        ):
-            theta[first : first + term.size] = (term.to_natural @ matrix @ term.to_natural.T)[
-                np.tri(k, dtype=bool)
-            ]
-        return np.append(model.study.design.inverse_triangle @ beta, theta)
+        terms, matrices = model.terms * len(model.group_labels), model.random_matrices(theta)
+        for (first, k), term, matrix in zip(model.blocks, terms, matrices, strict=True):
+            natural = term.to_natural @ matrix @ term.to_natural.T
+            theta[..., first : first + term.size] = natural[..., np.tri(k, dtype=bool)]
+        coefficients = np.einsum("ab,...b->...a", model.study.design.inverse_triangle, beta)
+        return np.concatenate([coefficients, theta], axis=-1)
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
         solution, p = self.solution, len(self.solution.beta)
         optimiser = solution.layout.optimiser(0, p, solution.restricted, MAX_ITER, TOLERANCE)
         rows = np.empty((stop - start, p + len(solution.theta)))
         refit_replicates(optimiser, solution.theta, seed, start, rows)
-        return np.array([self.values(solution.beta + row[:p], row[p:]) for row in rows])
+        return self.values(solution.beta + rows[:, :p], rows[:, p:])
 
 
 def with_subjects(model: Model, picks: Integers) -> tuple[Model, Integers]:

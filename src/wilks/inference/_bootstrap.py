@@ -130,14 +130,13 @@ def bootstrap(
         raise ValueError("This model cannot resample its units. Use kind='parametric'.")
     names, estimates = _labelled((statistic or _estimates_of)(fit))
     task = fit.resampler(kind) if statistic is None and hasattr(fit, "resampler") else None
+    own_statistic = statistic and float(np.nansum(estimates))
     replicates, seed = replicate(
         task or _Refits(fit, kind, statistic or _estimates_of, len(estimates)),
         n_boot,
         rng,
         Execution(n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=checkpoint),
-        identity=lambda: identify(
-            "bootstrap", fit, kind, task is None, f"{np.nansum(estimates):.9g}"
-        ),
+        identity=lambda: identify("bootstrap", fit, kind, own_statistic),
     )
     result = Bootstrap(
         names=names, estimates=frozen(estimates), replicates=replicates, kind=kind, seed=seed

@@ -1,8 +1,8 @@
 """A file that holds a run's finished replicates.
 
 Format 1 is a NumPy .npz archive, read without pickle, with the arrays `format` (1), `identity`
-(a digest of the data, models and settings), `seed`, `values` (a row for each replicate) and
-`done` (which rows are finished).
+(a digest of the data, models and settings), `numbers` (what else must match, such as the fits'
+log-likelihoods), `seed`, `values` (a row for each replicate) and `done` (which rows are finished).
 """
 
 import hashlib
@@ -11,7 +11,7 @@ import os
 import time
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,28 +21,37 @@ FORMAT = 1
 _log = logging.getLogger("wilks")
 
 
-def identify(*parts: Any) -> str:
-    """A digest of fits and plain values, which is the same in every process."""
+class Identity(NamedTuple):
+    """What a run is of. Its `numbers` are computed, so they vary a little with CPU and version."""
 
-    def describe(part: Any) -> Any:
-        if not hasattr(part, "loglik"):
-            return part
-        fields = part.fingerprint if isinstance(part.fingerprint, tuple) else [part.fingerprint]
-        return (
-            [field for field in fields if isinstance(field, str | bytes | int)],
-            f"{np.sum(part.loglik):.9g}",
-            part.n_params,
-            part.n_obs,
-            getattr(part, "signature", None),
-        )
+    digest: str
+    numbers: Floats
 
-    return hashlib.sha256(repr([describe(part) for part in parts]).encode()).hexdigest()
+    def matches(self, other: "Identity") -> bool:
+        return self.digest == other.digest and np.allclose(self.numbers, other.numbers, 1e-6, 1e-6)
+
+
+def identify(*parts: Any) -> Identity:
+    """The identity of fits, floats and other plain values, which is the same in every process."""
+    exact, numbers = list[Any](), list[float]()
+    for part in parts:
+        if isinstance(part, float):
+            numbers.append(part)
+        elif hasattr(part, "loglik"):
+            fields = part.fingerprint if isinstance(part.fingerprint, tuple) else [part.fingerprint]
+            exact += [field for field in fields if isinstance(field, str | bytes | int)]
+            exact.append(getattr(part, "signature", None))
+            numbers += [np.sum(part.loglik), part.n_params, part.n_obs]
+        else:
+            exact.append(part)
+    text = repr((exact, len(numbers)))
+    return Identity(hashlib.sha256(text.encode()).hexdigest(), np.array(numbers, np.float64))
 
 
 class Checkpoint:
     """Opening it reads what an earlier run left, and refuses a file that is not this run's."""
 
-    def __init__(self, path: str | os.PathLike[str], identity: str) -> None:
+    def __init__(self, path: str | os.PathLike[str], identity: Identity) -> None:
         self._path, self._identity, self._next_save = Path(path), identity, 0.0
         self.seed: int | None = None
         self.values: Floats | None = None
@@ -56,13 +65,14 @@ class Checkpoint:
         try:
             with self._path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
                 if (version := int(archive["format"])) == FORMAT:
-                    identity, self.seed = str(archive["identity"]), int(archive["seed"])
+                    identity = Identity(str(archive["identity"]), archive["numbers"])
+                    self.seed = int(archive["seed"])
                     self.values, self.done = archive["values"], archive["done"]
         except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
             raise self.refusal("is damaged, or is not a wilks checkpoint") from error
         if version != FORMAT:
             raise self.refusal(f"has format {version}, which needs a newer wilks")
-        if identity != self._identity:
+        if not identity.matches(self._identity):
             raise self.refusal("belongs to other data, models or settings")
         _log.info("Resuming from %s, with %d replicates done", self._path, self.done.sum())
 
@@ -87,7 +97,8 @@ class Checkpoint:
             np.savez(
                 file,
                 format=FORMAT,
-                identity=self._identity,
+                identity=self._identity.digest,
+                numbers=self._identity.numbers,
                 seed=np.uint64(seed),
                 values=values[:length],
                 done=done[:length],

@@ -116,9 +116,8 @@ def power(
         whole_number("n", size, 2, 10**8) for size in (n if isinstance(n, Iterable) else [n])
     )
     alpha, n_sim = real_number("alpha", alpha, 1e-6, 0.5), whole_number("n_sim", n_sim, 2, 10**6)
-    lrt(
-        null, alternative, n_boot=1, rng=0, n_jobs=n_jobs, progress=False, **options
-    )  # Checks the pair.
+    # A pair that cannot be tested should raise here, not pass for failed studies.
+    lrt(null, alternative, n_boot=1, rng=0, n_jobs=n_jobs, progress=False, **options)
     if not sizes or not hasattr(alternative, "resized"):
         raise ValueError("power needs at least one n, and models that have resized(n).")
     rows, seed = replicate(

@@ -14,7 +14,7 @@ from wilks._arrays import Booleans, Floats, frozen
 from wilks._compiled.streams import generator
 from wilks._compiled.threads import Workers, check_interrupt
 from wilks._progress import progress_bar
-from wilks.inference._checkpoint import Checkpoint
+from wilks.inference._checkpoint import Checkpoint, Identity
 from wilks.inference._remote import Remote, timed
 from wilks.inference.protocol import Model, Replicator, loglik_beside
 
@@ -101,7 +101,7 @@ def replicate(
     rng: Seed | None,
     execution: Execution,
     *,
-    identity: Callable[[], str],
+    identity: Callable[[], Identity],
     stop: Callable[[Floats], int | None] | None = None,
     unit: str = "replicate",
 ) -> tuple[Floats, int]:
@@ -154,9 +154,8 @@ def replicate(
                 for future in wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done:
                     span = running[future]
                     if remote is not None and future.result() is None:
-                        running[remote.submit(seed, span.start, span.stop, True)] = running.pop(
-                            future
-                        )
+                        del running[future]
+                        running[remote.submit(seed, span.start, span.stop, True)] = span
                         continue
                     chunk, seconds = future.result()
                     ledger.record(span, chunk)
@@ -169,12 +168,8 @@ def replicate(
                     saved.save_if_due(seed, ledger.values, ledger.done)
         finally:
             for future, span in running.items():
-                if (
-                    not future.cancel()
-                    and future.done()
-                    and not future.exception()
-                    and future.result()
-                ):
+                ended = not future.cancel() and future.done() and not future.exception()
+                if ended and future.result():
                     ledger.record(span, future.result()[0])
             if saved is not None:
                 saved.save(seed, ledger.values, ledger.done)

@@ -46,11 +46,8 @@ class StoppingRule:
     """The same rule for one test, as `replicate`'s `stop`. None for `enough_hits` never stops."""
 
     def __init__(self, statistic: float, enough_hits: int | None) -> None:
-        self._statistic, self._enough, self._hits = (
-            statistic,
-            enough_hits or 2**62,
-            np.zeros(1, np.int64),
-        )
+        self._statistic, self._enough = statistic, enough_hits or 2**62
+        self._hits = np.zeros(1, np.int64)
 
     def __call__(self, replicates: Floats) -> int | None:
         self._hits, lengths = _count_on(

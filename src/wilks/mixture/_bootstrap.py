@@ -17,7 +17,10 @@ from wilks.mixture.listed.engine import limits
 def require_simulable(sample: Sample) -> None:
     """Raise unless the sample stands for a whole number of rows, within the limits."""
     frequency = sample.frequency
-    if frequency is not None and np.abs(frequency - np.round(frequency)).max() > 1e-6:
+    if (
+        frequency is not None
+        and (np.abs(frequency - np.round(frequency)) > 1e-6 * np.minimum(frequency, 1)).any()
+    ):
         raise ValueError(
             "sample_weight has fractions, so no data set like this one can be simulated. Pass "
             "whole-number frequencies, or rank the fits with wilks.compare."
@@ -31,14 +34,7 @@ def build_simulator(sample: Sample, settings: Settings, parameters: Parameters) 
     family = build_evaluator(sample, settings, len(parameters.weights))
     given, template = len(sample.columns) - sample.d, None
     if given or sample.incomplete:
-        repeats = (
-            1
-            if sample.frequency is None
-            else np.round(sample.frequency[: sample.n_rows]).astype(np.intp)
-        )
-        template = np.ascontiguousarray(
-            np.repeat(sample.columns[:, : sample.n_rows], repeats, axis=1)
-        )
+        template = sample.columns.take(sample.each_row(), axis=1)
     return Simulator(
         family,
         family.pack(*parameters),

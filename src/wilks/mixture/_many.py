@@ -16,7 +16,7 @@ from wilks._compiled.threads import check_interrupt
 from wilks._progress import progress_bar
 from wilks._text import Displayed, counted, shown, summary
 from wilks.inference import multiplicity
-from wilks.inference._checkpoint import identify
+from wilks.inference._checkpoint import Identity, identify
 from wilks.inference._replication import MOST_REPLICATES, Execution, replicate
 from wilks.inference.laws import count_hits_of_each
 from wilks.inference.sequential import ENOUGH_HITS, sequential_pvalues
@@ -109,14 +109,12 @@ def lrt_many(
 ) -> ManyTests:
     """`lrt` for each column of a table, or each item of a list or dict, with adjusted p-values.
 
-    Against one normal, with no rounding, the null law depends only on the data's shape. Twenty or
-    more data sets of one shape then share a null of 100,000 replicates, or `n_boot` if that is
+    Against one univariate normal, with no rounding, the null law depends only on n. Twenty or
+    more data sets of one size then share a null of 100,000 replicates, or `n_boot` if that is
     more. Any other has its own, of at most `n_boot`, stopped early. `checkpoint` is a folder.
     """
-    k, n_boot = (
-        whole_number("k", k, 1, MOST_COMPONENTS - 1),
-        whole_number("n_boot", n_boot, 1, MOST_REPLICATES),
-    )
+    k = whole_number("k", k, 1, MOST_COMPONENTS - 1)
+    n_boot = whole_number("n_boot", n_boot, 1, MOST_REPLICATES)
     adjust = choice("adjust", adjust or "none", multiplicity.METHODS)
     settings, _ = read_settings(
         k + 1,
@@ -156,41 +154,24 @@ def lrt_many(
     def run(name: str, task: Any, count: int, seed: Seed | None, unit: str) -> tuple[Floats, int]:
         path = None if checkpoint is None else os.path.join(checkpoint, f"{name}.npz")
         execution = Execution(n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=path)
-        parts = (
-            name,
-            [test.sample.digest for test in tests.values()] if path else None,
-            k,
-            n_boot,
-            penalty,
-        )
-        return replicate(
-            task,
-            count,
-            seed,
-            execution,
-            identity=lambda: identify(*parts, settings.signature, covariance),
-            unit=unit,
-        )
 
-    shapes = {index: _pivotal_shape(test) for index, test in tests.items()}
-    shared = sorted(
-        shape
-        for shape, count in Counter(shapes.values()).items()
-        if shape and count >= _FEWEST_SHARING
-    )
+        def identity() -> Identity:
+            digests = [test.sample.digest for test in tests.values()]
+            return identify(name, digests, k, n_boot, penalty, settings.signature, covariance)
+
+        return replicate(task, count, seed, execution, identity=identity, unit=unit)
+
+    sizes = {index: _pivotal_size(test) for index, test in tests.items()}
+    tallies = Counter(sizes.values())
+    shared = sorted(n for n, count in tallies.items() if n and count >= _FEWEST_SHARING)
     pvalues, used = np.full(len(data), np.nan), np.zeros(len(data), np.int64)
-    for shape in shared:
-        members = [index for index in tests if shapes[index] == shape]
-        draws, rng = run(
-            f"null-{shape[0]}x{shape[1]}",
-            tests[members[0]],
-            max(n_boot, _SHARED_REPLICATES),
-            rng,
-            "replicate",
-        )
+    for n in shared:
+        members = [index for index in tests if sizes[index] == n]
+        count = max(n_boot, _SHARED_REPLICATES)
+        draws, rng = run(f"null-{n}", tests[members[0]], count, rng, "replicate")
         pvalues[members] = (1 + count_hits_of_each(statistics[members], draws)) / (1 + len(draws))
         used[members] = len(draws)
-    if alone := [index for index in tests if shapes[index] not in shared]:
+    if alone := [index for index in tests if sizes[index] not in shared]:
         task = _OwnNulls([tests[index] for index in alone], statistics[alone], n_boot)
         rows, rng = run("own", task, len(alone), rng, "test")
         pvalues[alone], used[alone] = rows.T
@@ -217,12 +198,12 @@ def _read_items(columns: Any) -> list[tuple[Any, Any]]:
     return list(enumerate(columns))
 
 
-def _pivotal_shape(test: ComponentTest) -> tuple[int, int] | None:
-    """The rows and columns, if they alone determine the null law."""
+def _pivotal_size(test: ComponentTest) -> int | None:
+    """The number of rows, if it alone determines the null law."""
     sample, settings = test.sample, test.settings
     plain = (
         test.k == 2 and settings.listing is None and not (sample.steps.any() or sample.incomplete)
     )
     unitless = not isinstance(settings.constraint, Floor | ShrinkingFloor)
     # With several columns, the starts depend on their correlations.
-    return (round(sample.total), sample.d) if plain and unitless and sample.d == 1 else None
+    return round(sample.total) if plain and unitless and sample.d == 1 else None

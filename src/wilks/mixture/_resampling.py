@@ -31,6 +31,11 @@ def describe(component: Component, names: Any) -> dict[Any, float]:
     }
 
 
+def stacked(parameters: Parameters, count: int) -> Parameters:
+    """The components of `count` fits, given one after another, with a first axis for the fits."""
+    return type(parameters)._make(part.reshape(count, -1, *part.shape[1:]) for part in parameters)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Resampler:
     """A replicator of a fit's estimates. Each refit is one run from the fit itself."""
@@ -56,49 +61,59 @@ class Resampler:
             each = [own + [f"correlation({b}, {a})" for a, b in pairs]] * k
         return [f"{name}[{j}]" for j, names in enumerate(each) for name in ["weight", *names]]
 
-    def values(self, parameters: Parameters) -> Floats:
+    def values(self, fits: Parameters) -> Floats:
+        """A row for each fit. Their parameters are stacked along a first axis."""
         if self.settings.listing is not None:
-            components = estimates(self.sample, self.settings, parameters)
-            rows = (
-                describe(component, self.sample.column_names).values() for component in components
+            return np.array(
+                [self._listed_values(type(fits)._make(fit)) for fit in zip(*fits, strict=True)]
             )
-            return np.concatenate(
-                [[w, *row] for w, row in zip(parameters.weights, rows, strict=True)]
-            )
-        scales = np.sqrt(np.diagonal(parameters.covariances, axis1=1, axis2=2))
+        scales = np.sqrt(np.diagonal(fits.covariances, axis1=2, axis2=3))
         i, j = np.nonzero(np.tri(self.sample.d, k=-1))
-        correlations = parameters.covariances[:, i, j] / (scales[:, i] * scales[:, j])
-        means = parameters.means + self.sample.centre
-        return np.column_stack([parameters.weights, means, scales, correlations]).ravel()
+        correlations = fits.covariances[..., i, j] / (scales[..., i] * scales[..., j])
+        parts = [fits.weights[..., None], fits.means + self.sample.centre, scales, correlations]
+        return np.concatenate(parts, axis=2).reshape(len(scales), -1)
 
-    def matched(self, found: Parameters) -> Parameters:
-        """Exchangeable components, in the order that puts each nearest its original."""
-        from scipy.optimize import linear_sum_assignment
+    def _listed_values(self, fit: Parameters) -> list[float]:
+        pairs = zip(fit.weights, estimates(self.sample, self.settings, fit), strict=True)
+        names = self.sample.column_names
+        return [value for w, part in pairs for value in (w, *describe(part, names).values())]
 
+    def matched(self, fits: Parameters) -> Parameters:
+        """Stacked fits whose exchangeable components are each put nearest its original."""
         if not self.settings.exchangeable:
-            return found
+            return fits
+        costs = np.stack([self._distances(fits, j) for j in range(fits.weights.shape[1])], axis=1)
+        orders = costs.argmin(axis=2)
+        # Where no two originals have the same nearest, nothing is left to solve.
+        for index in np.flatnonzero((np.diff(np.sort(orders)) == 0).any(axis=1)):
+            from scipy.optimize import linear_sum_assignment
+
+            orders[index] = linear_sum_assignment(np.minimum(costs[index], 1e300))[1]
+        return type(fits)._make(part[np.arange(len(orders))[:, None], orders] for part in fits)
+
+    def _distances(self, fits: Parameters, j: int) -> Any:
+        """From original component j to every component of every fit."""
         ours = self.parameters
         if self.settings.listing is None:
-            scales = np.diagonal(ours.covariances, axis1=1, axis2=2)[:, None]
-            ratios = np.diagonal(found.covariances, axis1=1, axis2=2) / scales
-            costs = (ours.means[:, None] - found.means) ** 2 / scales + 0.5 * np.log(ratios) ** 2
-        else:
+            scales = np.diag(ours.covariances[j])
+            ratios = np.diagonal(fits.covariances, axis1=2, axis2=3) / scales
+            terms = (fits.means - ours.means[j]) ** 2 / scales + 0.5 * np.log(ratios) ** 2
+        elif self.sample.discrete:
             # Rates and probabilities are held as logs, which are far apart near zero.
-            a, b = (
-                np.exp(0.5 * p.values) if self.sample.discrete else p.values for p in (ours, found)
-            )
-            costs = (
-                (a[:, None] - b) / (1.0 if self.sample.discrete else np.ptp(a, axis=0) + 1e-9)
-            ) ** 2
-        order = linear_sum_assignment(np.minimum(costs.sum(axis=2), 1e300))[1]
-        return type(found)._make(part[order] for part in found)
+            terms = (np.exp(0.5 * fits.values) - np.exp(0.5 * ours.values[j])) ** 2
+        else:
+            terms = ((fits.values - ours.values[j]) / (np.ptp(ours.values, axis=0) + 1e-9)) ** 2
+        return terms.sum(axis=2)
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
-        family, search = build_search(self.sample, self.settings, len(self.parameters.weights), 1)
+        k, count = len(self.parameters.weights), stop - start
+        family, search = build_search(self.sample, self.settings, k, 1)
         simulator = build_simulator(self.sample, self.settings, self.parameters)
         rows = self.sample.rows() if self.by_cases else None
-        thetas = refit_replicates(search, simulator, rows, seed, start, stop - start)
-        return np.array([self.values(self.matched(unpack(family, theta))) for theta in thetas])
+        thetas = refit_replicates(search, simulator, rows, seed, start, count)
+        return self.values(
+            self.matched(stacked(unpack(family, thetas.reshape(count * k, -1)), count))
+        )
 
     def refit(self, rng: np.random.Generator) -> tuple[Sample, Solution]:
         """One replicate, with all that a whole fit needs."""
@@ -121,4 +136,5 @@ class Resampler:
         solution = Solver(sample, self.settings, len(self.parameters.weights)).solve(
             None, given=[self.parameters]
         )
-        return sample, replace(solution, parameters=self.matched(solution.parameters))
+        fits = self.matched(stacked(solution.parameters, 1))
+        return sample, replace(solution, parameters=type(fits)._make(part[0] for part in fits))

@@ -15,7 +15,7 @@ from wilks.mixture import _diagnostics, _nesting
 from wilks.mixture._bootstrap import build_simulator
 from wilks.mixture._engine import build_evaluator, count_parameters, estimates, obstacle, read_data
 from wilks.mixture._family import Flag
-from wilks.mixture._resampling import Resampler, describe
+from wilks.mixture._resampling import Resampler, describe, stacked
 from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution, Solver
@@ -309,11 +309,8 @@ class MixtureFit(HasCriteria, _text.Displayed):
     def estimates(self) -> dict[str, float]:
         """Each component's weight and parameters, for `wilks.bootstrap`."""
         resampler = self.resampler()
-        return dict(
-            zip(
-                resampler.names(), resampler.values(self._solution.parameters).tolist(), strict=True
-            )
-        )
+        values = resampler.values(stacked(self._solution.parameters, 1))[0]
+        return dict(zip(resampler.names(), values.tolist(), strict=True))
 
     def bootstrap_fit(self, kind: str, rng: np.random.Generator) -> "MixtureFit":
         """A refit to simulated or resampled rows, whose components keep our labels."""

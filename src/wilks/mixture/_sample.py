@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wilks._arguments import real_number
-from wilks._arrays import Floats, frozen, padded_zeros, spread_picks
+from wilks._arrays import Floats, Integers, frozen, padded_zeros, spread_picks
 from wilks._text import counted
 from wilks.mixture._input import (
     LARGEST_VALUE,
@@ -66,12 +66,16 @@ class Sample:
         counts = None if self.frequency is None else self.frequency[: self.n_rows]
         return self.uncentred(self.columns[: self.d, : self.n_rows]).T, counts
 
+    def each_row(self) -> Integers:
+        """The stored rows' numbers, each as often as it was observed, and at least once."""
+        if self.frequency is None:
+            return np.arange(self.n_rows)
+        repeats = np.maximum(np.rint(self.frequency[: self.n_rows]), 1).astype(np.intp)
+        return np.repeat(np.arange(self.n_rows), repeats)
+
     def resized(self, n: int) -> "Sample":
         """`n` rows like ours, with their share of gaps."""
-        repeats = (
-            1 if self.frequency is None else np.ceil(self.frequency[: self.n_rows]).astype(np.intp)
-        )
-        rows = np.repeat(np.arange(self.n_rows), repeats)
+        rows = self.each_row()
         data, _ = _select(
             Columns(self.columns, self.n_rows, None), None, rows[spread_picks(len(rows), n)]
         )

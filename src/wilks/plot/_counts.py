@@ -67,10 +67,11 @@ def gene(
     fit = _fit_of(result)
     sheet = fit._experiment.arrangement.sheet
     name, by = find_label(name, fit.genes, "gene"), find_label(by, sheet.columns, "column")
-    groups, counts = as_factor(sheet[by], by), fit.normalized.loc[[name]]
+    groups = as_factor(sheet[by], by)
+    counts = fit._experiment.normalized(np.flatnonzero(fit.genes.isin([name]))[:1])[0]
     ax = axes(ax, by, f"normalised count of {name}")
     jitter = np.random.default_rng(0).uniform(-0.1, 0.1, len(groups))
-    ax.scatter(np.where(groups.codes < 0, np.nan, groups.codes + jitter), counts.iloc[0])
+    ax.scatter(np.where(groups.codes < 0, np.nan, groups.codes + jitter), counts)
     ax.set_xticks(range(len(groups.categories)), [literal(level) for level in groups.categories])
     ax.update_datalim([(-0.4, 0), (len(groups.categories) - 0.6, 0)])
     ax.autoscale_view()

@@ -83,7 +83,7 @@ def _over_scatter(fit: MixtureFit, rows: Any, pair: list[int], ax: Axes) -> None
 def profiles(fit: MixtureFit, *, standardize: bool = False, ax: Axes | None = None) -> Axes:
     """Each class's means, or its chance of each answer. `standardize` shows means as z-scores."""
     require(fit, "distribution", "a mixture fit")
-    if isinstance(fit.components[0], Categorical):
+    if answers := isinstance(fit.components[0], Categorical):
         table, ylabel = fit.to_frame().iloc[:, 1:], "probability"
     else:
         table, ylabel = pd.DataFrame(fit.means, columns=list(fit._sample.column_names)), "mean"
@@ -94,7 +94,7 @@ def profiles(fit: MixtureFit, *, standardize: bool = False, ax: Axes | None = No
             ylabel = "mean, as a z-score"
     ax = axes(ax, "", ylabel)
     for j, values in enumerate(table.to_numpy()):
-        ax.plot(values, "o" if ylabel == "probability" else "o-", label=_label(fit, j))
+        ax.plot(values, "o" if answers else "o-", label=_label(fit, j))
     names = [literal(name) for name in table.columns]
     ax.set_xticks(range(len(names)), names, rotation=90 if len(names) > 5 else 0)
     ax.legend()
