@@ -88,13 +88,16 @@ class Model:
         if variances is None:
             variances = np.full(len(self.form.values), self.study.variance)
         share = 0.4 if self.terms else 0.0
-        parts = [self.form.start((1 - share) * variances, rho)]
-        for term in self.terms:
-            k = term.design.rank
-            parts.append(
-                np.eye(k)[np.tril_indices(k)] * share * variances.mean() / (k * len(self.terms))
-            )
-        return np.tile(np.concatenate(parts), len(self.group_labels))
+        own = self.form.start((1 - share) * variances, rho)
+        random = self._even_shares * (share * variances.sum() / len(variances))
+        return np.concatenate([own, random] * len(self.group_labels))
+
+    @cached_property
+    def _even_shares(self) -> Floats:
+        """Random parameters that share a variance of one among uncorrelated effects."""
+        ranks = [term.design.rank for term in self.terms]
+        shares = [np.eye(k)[np.tri(k, dtype=bool)] / (k * len(ranks)) for k in ranks]
+        return np.concatenate([np.zeros(0), *shares])
 
     @property
     def n_first(self) -> int:

@@ -121,7 +121,7 @@ def read_study(formula: str, data: Any, subject: Hashable, time: Any, others: st
             f"The response {left!r} is not among the columns: {listed(data.columns, 20)}."
         )
     mentioned = substitute(f"{right} {others}", data.columns)[1]
-    kept = data[responses].notna().to_numpy().all(axis=1)
+    kept = ~np.any([pd.isna(data[name].array) for name in responses], axis=0)
     if not kept.any():
         raise ValueError(f"No row has a value of {left!r}, so there is nothing to fit.")
     complete = data if kept.all() else data[kept]
