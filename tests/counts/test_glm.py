@@ -8,10 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.interpolate import CubicSpline
 
 from tests.counts import naive
 from wilks import counts
+from wilks._compiled.threads import Workers
+from wilks.counts import _profile
 from wilks.counts._batch import from_blocks
+from wilks.counts._prior import natural_spline, weigh
 
 RNG = np.random.default_rng(0)
 Y, SHEET, TRUTH = counts.simulate(300, (5, 4), changed=0.3, rng=0)
@@ -104,3 +108,27 @@ def test_awkward_counts_converge(seed, dispersion):
     assert np.isfinite(frame.drop(columns=["padj", "status"])).all(axis=None)
     assert frame["pvalue"].between(0, 1).all()
     assert "not converged" not in set(frame["status"])
+
+
+@pytest.mark.parametrize("count", [3, 4, 6])
+def test_the_trend_is_a_natural_spline(count):
+    places = np.linspace(0, 1, 41)
+    spline = CubicSpline(np.linspace(0, 1, count), np.eye(count), axis=1, bc_type="natural")
+    np.testing.assert_allclose(natural_spline(count, places), spline(places), atol=1e-12)
+
+
+def test_the_priors_derivatives_match_differences():
+    y, sheet, _ = counts.simulate(200, (3, 3), rng=0)
+    posterior = counts.fit(y, sheet, "~ condition")._dispersions.posterior
+
+    def at(centre, log_scale):
+        priors = posterior.priors * [[1], [np.exp(log_scale)]] + [[centre], [0]]
+        return weigh(posterior.profiles, priors, 190, Workers(1))
+
+    exact, h = at(0, 0), 1e-5
+    by_centre, by_scale = (at(h, 0) - at(-h, 0)) / (2 * h), (at(0, h) - at(0, -h)) / (2 * h)
+    slots = [_profile.LOGLIK, _profile.D_C, _profile.D_S]
+    expected = exact[[_profile.D_C, _profile.D_CC, _profile.D_CS]]
+    np.testing.assert_allclose(by_centre[slots], expected, atol=1e-5)
+    expected = exact[[_profile.D_S, _profile.D_CS, _profile.D_SS]]
+    np.testing.assert_allclose(by_scale[slots], expected, atol=1e-5)

@@ -61,7 +61,10 @@ def arrange(y: Any, samples: Any) -> tuple[Table, Arrangement]:
     elif not sparse.issparse(y):
         y = _as_array(y)
     if 0 in y.shape:
-        raise ValueError(f"The counts are empty: their shape is {y.shape}.")
+        raise ValueError(
+            f"The counts are empty: their shape is {y.shape}. If they came from a file, check its "
+            "separator and header."
+        )
     if sheet is None:
         sheet = pd.DataFrame(index=_guess_samples(labels, y.shape))
     axis, positions = _locate_samples(sheet.index, labels, y.shape)

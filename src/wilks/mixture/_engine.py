@@ -69,11 +69,11 @@ def build_search(
     starts: GaussianStarts | ListedStarts
     if settings.listing is None:
         family = gaussian.build_family(sample, settings, k, penalty=penalty, workers=workers)
-        starts = GaussianStarts(family, settings.seed)
+        starts = GaussianStarts(family, settings.seed, sample.column_order)
     else:
         family = listed.build_family(sample, settings, settings.listing, k)
         labelled = all(isinstance(c, Categorical | Bernoulli) for c in settings.listing.components)
-        starts = ListedStarts(family, settings.seed, labelled)
+        starts = ListedStarts(family, settings.seed, labelled, sample.column_order)
     return family, Search(family, starts, n_starts, settings.max_iter, settings.tol)
 
 

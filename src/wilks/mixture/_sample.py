@@ -39,6 +39,7 @@ class Sample:
     origin: Floats  # an observed value of each column, and so a point of its grid
     centre: Floats  # `origin`, or zeros
     spreads: Floats
+    column_order: Integers  # by the shapes of their values, whatever their units and places
     rounding: tuple[Rounding, ...]
     incomplete: bool
     discrete: bool
@@ -165,7 +166,7 @@ def read_sample(
         data, frequency = _select(data, frequency, np.lexsort(data.values[:, : data.n] == MISSING))
 
     surveyed = _survey(data.n, _MOST_SURVEYED)
-    origin, spreads, rounding = np.zeros(d), np.ones(d), []
+    origin, spreads, shapes, rounding = np.zeros(d), np.ones(d), np.zeros(d), []
     for c, given in enumerate(_read_resolution(resolution, d)):
         column, label = data.values[c, : data.n], label_columns(data.names, d, [c])
         for rows in surveyed, slice(data.n):
@@ -180,6 +181,7 @@ def read_sample(
             continue
         origin[c] = levels[len(levels) // 2]
         spreads[c] = _spread(levels - origin[c], origin[c], label)
+        shapes[c] = (np.abs(levels - origin[c]) / spreads[c] * counts).sum() / counts.sum()
         found = detect(levels - origin[c], counts)
         found = Rounding(found.step, levels[: len(found.levels)]) if listed else found
         found = found if found.step >= least_step else Rounding(least_step, levels[:0])
@@ -191,6 +193,9 @@ def read_sample(
             )
         if not listed:
             column -= np.where(column == MISSING, 0.0, origin[c]) if incomplete else origin[c]
+    if discrete and d > 1:  # Items often tie in shape, but seldom in how they go with the rest.
+        values = np.where(data.values[:d, surveyed] == MISSING, 0.0, data.values[:d, surveyed])
+        shapes = values @ np.log1p(np.abs(values).sum(axis=0))
     return Sample(
         columns=frozen(data.values),
         frequency=frequency,
@@ -200,6 +205,7 @@ def read_sample(
         origin=frozen(origin),
         centre=frozen(np.zeros(d)) if listed else origin,
         spreads=frozen(spreads),
+        column_order=np.argsort(shapes.astype(np.float32), kind="stable"),
         rounding=tuple(rounding),
         incomplete=incomplete,
         discrete=discrete,

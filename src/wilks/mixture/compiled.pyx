@@ -24,8 +24,8 @@ from wilks.mixture.gaussian.models import model_code, rows_needed
 cdef class GaussianFitter:
     """Workspace for `k` components in `d` columns and up to `max_rows` rows, for one thread.
 
-    It searches as `mixture.fit` does, under the size floor, but takes the rows as unrounded. Keep
-    it alive for as long as its `address` is in use.
+    It searches as `mixture.fit` does, under the size floor, but takes the rows as unrounded and
+    the columns in the order given. Keep it alive for as long as its `address` is in use.
     """
 
     cdef readonly Py_ssize_t d, k, max_rows
@@ -48,7 +48,7 @@ cdef class GaussianFitter:
             sweep_for(self.d), settings.model, self.k, np.ones(self.d), np.zeros(self.d), True, 0, 0, None
         )
         self.evaluator = build_evaluator(self.d, self.k)
-        starts = GaussianStarts(self.family, settings.seed)
+        starts = GaussianStarts(self.family, settings.seed, np.arange(self.d))
         self.search = Search(self.family, starts, self.n_starts[self.k], MAX_ITER, TOL)
         self.search.expect_rows(self.max_rows)
         self.rows, self.memory = empty_rows(self.max_rows, self.d, False), Arena()

@@ -10,7 +10,7 @@ cdef class Clumps:
     cdef double* whitener
     cdef double* z
     cdef double* log_density
-    cdef Py_ssize_t room
+    cdef Py_ssize_t column, room
 
     cdef Py_ssize_t find(
         self, const double* base, Py_ssize_t k, double* rows, double* narrowing

@@ -5,7 +5,7 @@ Random starts almost never land on such a group. The scan reports one only if it
 and they would mislead BIC.
 """
 
-from libc.math cimport M_E, M_PI, exp, log
+from libc.math cimport M_E, M_PI, exp, log, sqrt
 from libc.stdlib cimport qsort
 
 from wilks._compiled.linalg cimport copy, log_determinant, whiten_with_ridge, whitened_trace
@@ -22,8 +22,10 @@ cdef double REACH = 0.12
 
 
 cdef class Clumps:
-    def __init__(self, Gaussian family):
-        self.family, self.memory = family, Arena()
+    """It looks for neighbours along one `column`."""
+
+    def __init__(self, Gaussian family, Py_ssize_t column):
+        self.family, self.column, self.memory = family, column, Arena()
         self.whitener = self.memory.take(family.d * family.d)
 
     cdef Py_ssize_t find(
@@ -35,7 +37,7 @@ cdef class Clumps:
         cdef double counts[SHELLS]
         cdef double squares[SHELLS]
         cdef double distance, limit, count, variance, gain, expected, volume, rounding, frequency
-        cdef double reach = REACH * REACH * d
+        cdef double unit, reach = REACH * REACH * d
         cdef double most = (0.5 * (d + 1) + 1.5) * log(table.total)
         if n > MOST_ROWS or self.family.incomplete:
             return -1
@@ -53,8 +55,9 @@ cdef class Clumps:
         whiten_with_ridge(self.family.bounds.pooled, d, False, self.whitener)
         volume = log_determinant(self.whitener, d) + d * log(2.0 * M_PI * M_E)
         rounding = whitened_trace(self.whitener, self.family.bounds.scale_floor, d, True) / d
+        unit = sqrt(self.family.bounds.pooled[self.column * (d + 1)])
         for i in range(n):
-            self.entries[i] = Entry(table.x[i] * self.whitener[0], i)
+            self.entries[i] = Entry(table.x[self.column * table.stride + i] / unit, i)
         qsort(self.entries, n, sizeof(Entry), by_key)
         for i in range(n):
             for a in range(d):
@@ -63,7 +66,7 @@ cdef class Clumps:
                     self.z[i * d + a] += (
                         self.whitener[a * d + b] * table.x[b * table.stride + self.entries[i].row]
                     )
-        # About a tenth of the rows are within reach of each in the first column.
+        # About a tenth of the rows are within reach of each in that column.
         stride = 1 + n * (n // 10) // MOST_PAIRS
         i = 0
         while i < n:

@@ -1,5 +1,6 @@
+from wilks._arrays import Integers
 from wilks.mixture._family import Starts
 from wilks.mixture.gaussian._steps import Gaussian
 
 class GaussianStarts(Starts):
-    def __init__(self, family: Gaussian, seed: int) -> None: ...
+    def __init__(self, family: Gaussian, seed: int, order: Integers) -> None: ...

@@ -1,7 +1,8 @@
 """Where a Gaussian mixture's search begins: splits and extensions of a smaller fit, and fresh draws.
 
 A start is a smooth function of the smaller fit and of a fixed random stream, in the units of
-the component that it comes from. So it ignores the order of the rows and the columns' scales.
+the component that it comes from. So it ignores the order of the rows, and the order and scales of
+the columns.
 """
 
 from libc.math cimport floor, pow, sqrt
@@ -9,13 +10,13 @@ from libc.stdint cimport uint64_t
 
 from wilks._compiled.arena cimport Arena
 from wilks._compiled.linalg cimport (
-    add_scaled, copy, eigen, eigen_work, scale, set_diagonal, unwhiten,
+    add_scaled, copy, dot, eigen, eigen_work, scale, set_diagonal, unwhiten, whiten_with_ridge,
 )
 from wilks._compiled.streams cimport Stream, fill_normal, open_stream, uniform
 from wilks.mixture._family cimport COLLAPSED, ON_SIZE_FLOOR, WEIGHT, Starts, flagged
 from wilks.mixture._rows cimport is_missing
 from wilks.mixture.gaussian._clumps cimport Clumps
-from wilks.mixture.gaussian._record cimport covariance_of, mean_of, whitener_of
+from wilks.mixture.gaussian._record cimport covariance_of, mean_of
 from wilks.mixture.gaussian._steps cimport Gaussian
 
 cdef enum Kind:
@@ -35,22 +36,29 @@ cdef double GOLDEN = 0.618034
 
 
 cdef class GaussianStarts(Starts):
+    """They take the columns in the given `order`, and components by their mean in its first."""
+
     cdef Gaussian family
     cdef Clumps clumps
     cdef Arena memory
     cdef uint64_t seed
     cdef Stream stream
     cdef Py_ssize_t used[<int>N_KINDS]
+    cdef const Py_ssize_t[::1] order
+    cdef Py_ssize_t* parents
+    cdef double* whiteners  # of the base's components, with the columns in `order`
     cdef double* direction
     cdef double* variances
     cdef double* matrix
     cdef double* basis
     cdef double* work
 
-    def __init__(self, Gaussian family, uint64_t seed):
+    def __init__(self, Gaussian family, uint64_t seed, order):
         cdef Py_ssize_t d = family.d
         self.family, self.seed, self.memory = family, seed, Arena()
-        self.clumps, self.n_rounds = Clumps(family), 1
+        self.clumps, self.n_rounds = Clumps(family, order[0]), 1
+        self.order, self.parents = order, <Py_ssize_t*>self.memory.take(family.capacity)
+        self.whiteners = self.memory.take(family.capacity * d * d)
         self.direction = self.memory.take(d)
         self.variances = self.memory.take(d)
         self.matrix = self.memory.take(d * d)
@@ -58,7 +66,7 @@ cdef class GaussianStarts(Starts):
         self.work = self.memory.take(eigen_work(d) + d)
 
     cdef int survey(self, const double* base, Py_ssize_t k) except -1 nogil:
-        cdef Py_ssize_t a, j, d = self.family.d
+        cdef Py_ssize_t a, b, j, d = self.family.d
         cdef const double* own
         cdef double centre, offset
         for a in range(<int>N_KINDS):
@@ -74,7 +82,21 @@ cdef class GaussianStarts(Starts):
                 self.variances[a] += own[<int>WEIGHT] * (
                     covariance_of(own)[a * d + a] + offset * offset
                 )
+        for j in range(k):
+            own = base + j * self.family.record
+            for a in range(d):
+                for b in range(d):
+                    self.matrix[a * d + b] = covariance_of(own)[self.order[a] * d + self.order[b]]
+            whiten_with_ridge(self.matrix, d, self.family.shapes.diagonal, self.whiteners + j * d * d)
+            a = j
+            while a and self.place(base, self.parents[a - 1]) > self.place(base, j):
+                self.parents[a] = self.parents[a - 1]
+                a -= 1
+            self.parents[a] = j
         return 0
+
+    cdef double place(self, const double* base, Py_ssize_t j) noexcept nogil:
+        return mean_of(base + j * self.family.record, self.family.d)[self.order[0]]
 
     cdef bint propose(
         self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
@@ -89,17 +111,17 @@ cdef class GaussianStarts(Starts):
         turn, j = self.used[kind] // k, self.used[kind] % k
         self.used[kind] += 1
         # A wider twin reaches beyond its parent.
-        self.parent = -1 if kind == FRESH or (kind == CORE and turn % 2) else j
+        self.parent = -1 if kind == FRESH or (kind == CORE and turn % 2) else self.parents[j]
         if kind == FRESH:
             open_stream(&self.stream, self.seed, index)
             self.scatter_afresh(base, k, out)
             return True
-        parent = out + j * record
+        parent = out + self.parents[j] * record
         copy(base, k * record, out)
         copy(parent, record, child)
         # Consecutive turns go in opposite directions.
         open_stream(&self.stream, self.seed + 1 + kind, (turn // 2) * k + j)
-        self.draw_direction(parent, -1.0 if turn % 2 else 1.0)
+        self.draw_direction(self.parents[j], -1.0 if turn % 2 else 1.0)
         radius = 0.5 + GOLDEN * (turn // 2)
         radius = max(radius - floor(radius), 0.05)
         if kind == SPLIT:
@@ -107,7 +129,7 @@ cdef class GaussianStarts(Starts):
                 self.find_long_axis(parent)
             elif turn % 2 == 0:
                 open_stream(&self.stream, self.seed + 1 + N_KINDS, turn * k + j)
-                self.draw_direction(parent, 1.0)
+                self.draw_direction(self.parents[j], 1.0)
             self.split(parent, child, 0.5 if d > 1 or turn == 0 else 0.7 * radius)
         elif kind == LOPSIDED:
             # One column has only two directions, so later turns vary the share instead.
@@ -122,15 +144,21 @@ cdef class GaussianStarts(Starts):
             self.bud(parent, child, 0.0, pow(0.3, 2.0 / (1 + d)), 0.3)
         return True
 
-    cdef void draw_direction(self, const double* parent, double sign) noexcept nogil:
-        """A random `direction`, one of the parent's standard deviations long."""
+    cdef double draw_offset(self, Py_ssize_t j, double* out) noexcept nogil:
+        """A normal draw with base component j's covariance. Returns its length in those units."""
         cdef Py_ssize_t a, d = self.family.d
-        cdef double length = 0.0
-        fill_normal(&self.stream, d, self.direction)
+        cdef double length
+        fill_normal(&self.stream, d, self.work)
+        length = sqrt(dot(self.work, self.work, d))
+        unwhiten(self.whiteners + j * d * d, d, self.work)
         for a in range(d):
-            length += self.direction[a] * self.direction[a]
-        scale(self.direction, sign / sqrt(length), d, self.direction)
-        unwhiten(whitener_of(parent, d), d, self.direction)
+            out[self.order[a]] = self.work[a]
+        return length
+
+    cdef void draw_direction(self, Py_ssize_t j, double sign) noexcept nogil:
+        """A random `direction`, one standard deviation of base component j long."""
+        cdef double length = self.draw_offset(j, self.direction)
+        scale(self.direction, sign / length, self.family.d, self.direction)
 
     cdef void find_long_axis(self, const double* parent) noexcept nogil:
         """The `direction` in which the parent is widest, once the columns are standardised."""
@@ -140,8 +168,9 @@ cdef class GaussianStarts(Starts):
                 self.matrix[a * d + b] = covariance_of(parent)[a * d + b] / (
                     sqrt(self.variances[a]) * sqrt(self.variances[b])
                 )
-            # Breaks the tie between uncorrelated columns in a way that rounding cannot.
-            self.matrix[a * d + a] *= 1.0 - 1e-5 * a
+        # Breaks the tie between uncorrelated columns in a way that rounding cannot.
+        for a in range(d):
+            self.matrix[self.order[a] * (d + 1)] *= 1.0 - 1e-5 * a
         eigen(self.matrix, d, False, self.basis, self.direction, self.work)
         scale(self.basis + (d - 1) * d, sqrt(self.direction[d - 1]), d, self.direction)
         for a in range(d):
@@ -180,11 +209,11 @@ cdef class GaussianStarts(Starts):
         cdef double* own
         for j in range(k + 1):
             own, source, left = out + j * record, 0, (j + uniform(&self.stream)) / (k + 1)
-            while source < k - 1 and left > base[source * record + WEIGHT]:
-                left -= base[source * record + WEIGHT]
+            while source < k - 1 and left > base[self.parents[source] * record + WEIGHT]:
+                left -= base[self.parents[source] * record + WEIGHT]
                 source += 1
-            fill_normal(&self.stream, d, mean_of(own, d))
-            unwhiten(whitener_of(base + source * record, d), d, mean_of(own, d))
+            source = self.parents[source]
+            self.draw_offset(source, mean_of(own, d))
             add_scaled(mean_of(base + source * record, d), 1.0, d, mean_of(own, d))
             own[<int>WEIGHT] = 1.0 / (k + 1)
             set_diagonal(0.0, d, covariance_of(own))

@@ -24,11 +24,13 @@ cdef class ListedStarts(Starts):
     cdef uint64_t seed
     cdef Stream stream
     cdef bint labelled
+    cdef const Py_ssize_t[::1] order
     cdef double least, greatest, mean, sd
 
-    def __init__(self, Listed family, uint64_t seed, bint labelled):
-        """`labelled` says that the values are codes with no order."""
+    def __init__(self, Listed family, uint64_t seed, bint labelled, order):
+        """`labelled` says that the values are codes with no order. Columns go in `order`."""
         self.family, self.seed, self.labelled = family, seed, labelled
+        self.order = order
         self.intervals = Intervals(family) if any(family.intervals) else None
         self.n_rounds = 0 if self.intervals is None else 50
 
@@ -105,7 +107,7 @@ cdef class ListedStarts(Starts):
                 for i in range(N_TILTS):
                     tilts[i] = exp(0.6 * (tilts[i] if self.labelled else tilts[0] * 0.3 * i))
                 for i in range(n):
-                    x = self.family.rows.x[c * self.family.rows.stride + i]
+                    x = self.family.rows.x[self.order[c] * self.family.rows.stride + i]
                     if not is_missing(x):
                         weights[i] *= tilts[<Py_ssize_t>(x if self.labelled else min(log(1.0 + x), 15.0)) % N_TILTS]
             return
