@@ -1,3 +1,4 @@
+import graphlib
 import re
 import subprocess
 import sys
@@ -17,15 +18,28 @@ def test_datasets():
     assert datasets.galaxies()["velocity"].agg(["size", "min"]).tolist() == [82, 9172]
 
 
+def imports():
+    """For each module, the names that it imports from wilks when it loads."""
+    graph = {}
+    for path in SOURCE.rglob("*"):
+        if path.suffix in (".py", ".pyx", ".pxd"):
+            name = ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts)
+            text, found = path.read_text("utf-8"), graph.setdefault(name, set())
+            for module, names in re.findall(r"(?m)^from (wilks\S*) c?import (\([^)]*|.*)", text):
+                found |= {module, *(f"{module}.{n}" for n in re.findall(r"\w+", names))}
+    return graph
+
+
 @pytest.mark.parametrize("folder", ["_compiled", "_design", "inference", *FAMILIES])
 def test_no_folder_imports_another_family(folder):
-    text = "".join(
-        path.read_text("utf-8")
-        for path in (SOURCE / folder).rglob("*")
-        if path.suffix in (".py", ".pyx", ".pxd")
-    )
-    imported = set(re.findall(r"^\s*(?:from|c?import) wilks\.(\w+)", text, re.MULTILINE))
+    own = [names for module, names in imports().items() if module.split(".")[1] == folder]
+    imported = {name.split(".")[1] for names in own for name in names if "." in name}
     assert not imported & set(FAMILIES) - {folder}
+
+
+def test_no_modules_import_each_other():
+    order = list(graphlib.TopologicalSorter(imports()).static_order())
+    assert order.index("wilks.mixture.core._em") < order.index("wilks.mixture._fit")
 
 
 def test_importing_wilks_is_light_and_quiet():

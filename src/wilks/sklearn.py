@@ -13,9 +13,9 @@ from wilks._arrays import Floats, Integers
 from wilks.mixture import Mixture, Normal
 from wilks.mixture._engine import from_distribution
 from wilks.mixture._fit import fit_up_to, warn_if_unconverged
-from wilks.mixture._input import read_columns
-from wilks.mixture._sample import read_sample
 from wilks.mixture._settings import MAX_ITER, TOL, read_settings
+from wilks.mixture.data._input import read_columns
+from wilks.mixture.data._sample import read_sample
 from wilks.mixture.gaussian.models import model_code
 
 

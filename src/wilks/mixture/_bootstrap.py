@@ -6,11 +6,11 @@ import numpy as np
 
 from wilks._arrays import Floats
 from wilks.mixture._engine import Parameters, build_evaluator, build_search
-from wilks.mixture._input import require_size
-from wilks.mixture._replicates import Comparison, Simulator
-from wilks.mixture._sample import MOST_DISTINCT, Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution
+from wilks.mixture.core._replicates import Comparison, Simulator
+from wilks.mixture.data._input import require_size
+from wilks.mixture.data._sample import MOST_DISTINCT, Sample
 from wilks.mixture.listed.engine import limits
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from wilks._arrays import Floats
 from wilks._text import counted, listed
 from wilks.mixture._engine import Parameters, build_evaluator
-from wilks.mixture._family import Flag
-from wilks.mixture._rows import MISSING
-from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution
+from wilks.mixture.core._family import Flag
+from wilks.mixture.core._rows import MISSING
+from wilks.mixture.data._sample import Sample
 from wilks.mixture.distribution import ROWS_PER_BLOCK
 
 

@@ -9,12 +9,12 @@ from wilks._arguments import whole_number
 from wilks._arrays import Floats
 from wilks.inference import LikelihoodRatioTest
 from wilks.inference.laws import chi_bar_tail
-from wilks.mixture._family import Starts
 from wilks.mixture._fit import fit
 from wilks.mixture._result import MixtureFit
-from wilks.mixture._search import Search
 from wilks.mixture._settings import MAX_ITER, TOL
 from wilks.mixture._solution import Solver
+from wilks.mixture.core._family import Starts
+from wilks.mixture.core._search import Search
 from wilks.mixture.gaussian._paired import PairedGaussian
 from wilks.mixture.gaussian.engine import Parameters, build_family
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from wilks._compiled.threads import Workers
 from wilks._text import counted
-from wilks.mixture._input import read_columns
-from wilks.mixture._sample import Sample, read_sample
-from wilks.mixture._search import Search
 from wilks.mixture._settings import Listing, Settings
 from wilks.mixture.components import Bernoulli, Categorical, Component, Normal
 from wilks.mixture.constraints import ShrinkingFloor
+from wilks.mixture.core._search import Search
+from wilks.mixture.data._input import read_columns
+from wilks.mixture.data._sample import Sample, read_sample
 from wilks.mixture.gaussian import engine as gaussian
 from wilks.mixture.gaussian import models
 from wilks.mixture.gaussian._starts import GaussianStarts

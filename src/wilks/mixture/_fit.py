@@ -10,11 +10,11 @@ from wilks._warnings import ConvergenceWarning, warn
 from wilks.mixture._diagnostics import describe_search
 from wilks.mixture._engine import Parameters, from_distribution, obstacle, read_data
 from wilks.mixture._result import MixtureFit
-from wilks.mixture._sample import Sample
 from wilks.mixture._settings import MAX_ITER, TOL, Settings, read_settings
 from wilks.mixture._solution import Solver
 from wilks.mixture.components import Component, Normal
 from wilks.mixture.constraints import Constraint
+from wilks.mixture.data._sample import Sample
 from wilks.mixture.distribution import Mixture
 
 

@@ -11,8 +11,8 @@ from wilks.inference.cones import orthant_weights
 from wilks.inference.laws import reaches
 from wilks.mixture._bootstrap import ComponentTest
 from wilks.mixture._engine import build_evaluator
-from wilks.mixture._rows import Rows
 from wilks.mixture.components import Component
+from wilks.mixture.core._rows import Rows
 from wilks.mixture.distribution import Mixture
 from wilks.mixture.listed.engine import outcomes
 

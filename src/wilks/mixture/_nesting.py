@@ -11,10 +11,10 @@ from wilks.inference import Relation
 from wilks.mixture._bootstrap import ComponentTest, require_simulable
 from wilks.mixture._engine import from_distribution
 from wilks.mixture._fixed_law import chi_bar, exact_pvalue
-from wilks.mixture._sample import Sample
 from wilks.mixture._settings import MAX_ITER, Listing, Settings
 from wilks.mixture._solution import Solution, Solver, better
 from wilks.mixture.components import Normal, Uniform
+from wilks.mixture.data._sample import Sample
 from wilks.mixture.gaussian.models import has_equal_covariances, is_nested
 from wilks.mixture.listed.engine import hints_for
 from wilks.mixture.listed.slots import make_slots

@@ -8,11 +8,11 @@ import numpy as np
 from wilks._arrays import Floats, padded_zeros
 from wilks.mixture._bootstrap import build_simulator, require_simulable
 from wilks.mixture._engine import Parameters, build_search, estimates, unpack
-from wilks.mixture._replicates import refit_replicates
-from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution, Solver
 from wilks.mixture.components import Categorical, Component
+from wilks.mixture.core._replicates import refit_replicates
+from wilks.mixture.data._sample import Sample
 
 
 def describe(component: Component, names: Any) -> dict[Any, float]:

@@ -14,13 +14,13 @@ from wilks.inference.criteria import HasCriteria
 from wilks.mixture import _diagnostics, _nesting
 from wilks.mixture._bootstrap import build_simulator
 from wilks.mixture._engine import build_evaluator, count_parameters, estimates, obstacle, read_data
-from wilks.mixture._family import Flag
 from wilks.mixture._resampling import Resampler, describe, stacked
-from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution, Solver
 from wilks.mixture.components import Component, Normal
 from wilks.mixture.constraints import Constraint, SizeFloor
+from wilks.mixture.core._family import Flag
+from wilks.mixture.data._sample import Sample
 from wilks.mixture.distribution import Mixture, decode
 from wilks.mixture.listed._interface import IMPOSSIBLE
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from wilks._compiled.threads import Workers
 from wilks.mixture._engine import Parameters, build_search, unpack
-from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
+from wilks.mixture.data._sample import Sample
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

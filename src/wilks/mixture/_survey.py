@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from wilks._compiled.threads import Workers
-from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution, Solver, better
+from wilks.mixture.data._sample import Sample
 from wilks.mixture.gaussian.models import count_parameters, is_nested
 
 # Cheap to fit, and unlike one another.

@@ -6,15 +6,15 @@ import numpy as np
 
 from wilks._compiled.arena cimport Arena
 from wilks._compiled.linalg cimport copy
-from wilks.mixture._family cimport TILE, WEIGHT
-from wilks.mixture._rows cimport Rows, Table, empty_rows
-from wilks.mixture._search cimport Search
+from wilks.mixture.core._family cimport TILE, WEIGHT
+from wilks.mixture.core._rows cimport Rows, Table, empty_rows
+from wilks.mixture.core._search cimport Search
 from wilks.mixture.gaussian._record cimport covariance_of, mean_of
 from wilks.mixture.gaussian._steps cimport Gaussian
 
 from wilks._arguments import whole_number
-from wilks.mixture._input import MOST_COLUMNS, MOST_VALUES
 from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, Settings
+from wilks.mixture.data._input import MOST_COLUMNS, MOST_VALUES
 from wilks.mixture.gaussian._kernels import sweep_for
 from wilks.mixture.gaussian._starts import GaussianStarts
 from wilks.mixture.gaussian.engine import build_evaluator

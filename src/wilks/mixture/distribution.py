@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from wilks._arguments import Seed, choice, seed_from, whole_number
 from wilks._arrays import Floats, Integers, frozen
 from wilks._text import counted
-from wilks.mixture._input import MOST_VALUES, read_columns
-from wilks.mixture._replicates import Simulator
-from wilks.mixture._rows import Rows
 from wilks.mixture._settings import MOST_COMPONENTS, read_weights
 from wilks.mixture.components import Binomial, Categorical, Component, Normal
+from wilks.mixture.core._replicates import Simulator
+from wilks.mixture.core._rows import Rows
+from wilks.mixture.data._input import MOST_VALUES, read_columns
 from wilks.mixture.gaussian import engine as gaussian
 from wilks.mixture.listed import engine as listed
 from wilks.mixture.listed._interface import IMPOSSIBLE

@@ -11,7 +11,7 @@ from wilks._compiled.linalg cimport (
     add_scaled, compose, congruence, copy, eigen, eigen_work, log_determinant, scale,
     set_diagonal, unwhiten, whiten, whiten_with_ridge, whitened_trace,
 )
-from wilks.mixture._family cimport (
+from wilks.mixture.core._family cimport (
     COLLAPSED, COST, ON_RATIO, ON_SCALE_FLOOR, ON_SIZE_FLOOR, WAIVED, WEIGHT, flagged, raise_flag,
     size_factor,
 )

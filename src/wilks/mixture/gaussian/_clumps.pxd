@@ -1,5 +1,5 @@
 from wilks._compiled.arena cimport Arena
-from wilks.mixture._rows cimport Entry
+from wilks.mixture.core._rows cimport Entry
 from wilks.mixture.gaussian._steps cimport Gaussian
 
 

@@ -9,8 +9,8 @@ from libc.math cimport M_E, M_PI, exp, log, sqrt
 from libc.stdlib cimport qsort
 
 from wilks._compiled.linalg cimport copy, log_determinant, whiten_with_ridge, whitened_trace
-from wilks.mixture._family cimport TILE
-from wilks.mixture._rows cimport Table, by_key
+from wilks.mixture.core._family cimport TILE
+from wilks.mixture.core._rows cimport Table, by_key
 
 cdef enum:
     MOST_ROWS = 40_000

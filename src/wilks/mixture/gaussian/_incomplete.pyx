@@ -10,8 +10,8 @@ from libc.string cimport memset
 from wilks._compiled.linalg cimport (
     add_scaled, congruence, copy, log_determinant, multiply, whiten_with_ridge,
 )
-from wilks.mixture._family cimport PER_ROW, TILE, WEIGHT, WEIGHTED
-from wilks.mixture._rows cimport Table, is_missing
+from wilks.mixture.core._family cimport PER_ROW, TILE, WEIGHT, WEIGHTED
+from wilks.mixture.core._rows cimport Table, is_missing
 from wilks.mixture.gaussian._record cimport (
     covariance_of, log_constant_of, record_size, whitener_of,
 )

@@ -25,8 +25,8 @@ from wilks._compiled.lanes import (
     store_totals,
 )
 from wilks._compiled.special import LOG2_E
-from wilks.mixture._family import Layout
-from wilks.mixture._posterior import PER_ROW, SWEEP, TILE, normalise
+from wilks.mixture.core._family import Layout
+from wilks.mixture.core._posterior import PER_ROW, SWEEP, TILE, normalise
 
 _DIAGONAL = int(Layout.DIAGONAL)
 _WIDEST_UNROLLED = 10

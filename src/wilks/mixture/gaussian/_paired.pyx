@@ -2,7 +2,7 @@
 
 from libc.math cimport fabs, log
 
-from wilks.mixture._family cimport COST, FLAGS, WEIGHT
+from wilks.mixture.core._family cimport COST, FLAGS, WEIGHT
 from wilks.mixture.gaussian._record cimport covariance_of, mean_of
 from wilks.mixture.gaussian._steps cimport Gaussian
 

@@ -1,7 +1,7 @@
 # A Gaussian component's record. After COST, FLAGS and WEIGHT come its covariance and mean, which
 # are free, and then what is derived from them. The kernel reads from the mean to the whitener.
 
-from wilks.mixture._family cimport WEIGHT
+from wilks.mixture.core._family cimport WEIGHT
 
 
 cdef inline double* covariance_of(const double* component) noexcept nogil:

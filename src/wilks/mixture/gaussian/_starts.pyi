@@ -1,5 +1,5 @@
 from wilks._arrays import Integers
-from wilks.mixture._family import Starts
+from wilks.mixture.core._family import Starts
 from wilks.mixture.gaussian._steps import Gaussian
 
 class GaussianStarts(Starts):

@@ -13,8 +13,8 @@ from wilks._compiled.linalg cimport (
     add_scaled, copy, dot, eigen, eigen_work, scale, set_diagonal, unwhiten, whiten_with_ridge,
 )
 from wilks._compiled.streams cimport Stream, fill_normal, open_stream, uniform
-from wilks.mixture._family cimport COLLAPSED, ON_SIZE_FLOOR, WEIGHT, Starts, flagged
-from wilks.mixture._rows cimport is_missing
+from wilks.mixture.core._family cimport COLLAPSED, ON_SIZE_FLOOR, WEIGHT, Starts, flagged
+from wilks.mixture.core._rows cimport is_missing
 from wilks.mixture.gaussian._clumps cimport Clumps
 from wilks.mixture.gaussian._record cimport covariance_of, mean_of
 from wilks.mixture.gaussian._steps cimport Gaussian

@@ -1,4 +1,4 @@
-from wilks.mixture._family cimport Family
+from wilks.mixture.core._family cimport Family
 from wilks.mixture.gaussian._bounds cimport Bounds
 from wilks.mixture.gaussian._shapes cimport Shapes
 

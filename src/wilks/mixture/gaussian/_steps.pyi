@@ -1,6 +1,6 @@
 from wilks._arrays import Floats, Integers
 from wilks._compiled.threads import Workers
-from wilks.mixture._family import Family
+from wilks.mixture.core._family import Family
 
 class Gaussian(Family):
     def __init__(

@@ -9,10 +9,10 @@ from wilks._compiled.linalg cimport (
     whiten_with_ridge, whitened_trace,
 )
 from wilks._compiled.streams cimport Stream, fill_normal
-from wilks.mixture._family cimport (
+from wilks.mixture.core._family cimport (
     COLLAPSED, COST, DIAGONAL, FLAGS, SINGULAR, WEIGHT, flagged, raise_flag,
 )
-from wilks.mixture._rows cimport Table
+from wilks.mixture.core._rows cimport Table
 from wilks.mixture.gaussian._bounds cimport is_noise
 from wilks.mixture.gaussian._record cimport (
     anchor_of, covariance_of, log_constant_of, log_det_of, mean_of, record_size, whitener_of,

@@ -7,8 +7,8 @@ import numpy as np
 from wilks._arrays import Floats, Integers
 from wilks._compiled.threads import Workers
 from wilks._text import counted, listed
-from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Settings
+from wilks.mixture.data._sample import Sample
 from wilks.mixture.gaussian import models
 from wilks.mixture.gaussian._incomplete import IncompleteGaussian
 from wilks.mixture.gaussian._kernels import sweep_for

@@ -5,7 +5,7 @@ from typing import Any
 
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import WIDTH, full, lane_numbers, load, store, total, where
-from wilks.mixture._rows import MISSING
+from wilks.mixture.core._rows import MISSING
 from wilks.mixture.listed._interface import (
     BASE,
     DENSITY,

@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import WIDTH, advance, load, maximum, store
 from wilks._compiled.special import LOG2_E
-from wilks.mixture._posterior import TILE, normalise
+from wilks.mixture.core._posterior import TILE, normalise
 from wilks.mixture.listed._steps import Job
 
 DENSITY, BASE, ESTIMATE, DRAW = map(int, (Job.DENSITY, Job.BASE, Job.ESTIMATE, Job.DRAW))

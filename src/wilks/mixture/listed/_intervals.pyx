@@ -10,10 +10,10 @@ from libc.math cimport INFINITY, exp, fabs, isnan, log, log1p, nextafter
 from libc.stdlib cimport qsort
 
 from wilks._compiled.interrupts cimport spend
-from wilks.mixture._family cimport (
+from wilks.mixture.core._family cimport (
     COST, FLAGS, ON_RATIO, ON_SCALE_FLOOR, ON_SIZE_FLOOR, WAIVED, WEIGHT,
 )
-from wilks.mixture._rows cimport by_key
+from wilks.mixture.core._rows cimport by_key
 from wilks.mixture.listed._steps cimport ESTIMATE, values_of
 
 cdef enum:

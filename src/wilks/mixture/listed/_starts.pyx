@@ -9,8 +9,8 @@ from libc.stdint cimport uint64_t
 
 from wilks._compiled.linalg cimport copy
 from wilks._compiled.streams cimport Stream, fill_normal, open_stream, uniform
-from wilks.mixture._family cimport WEIGHT, Starts
-from wilks.mixture._rows cimport is_missing
+from wilks.mixture.core._family cimport WEIGHT, Starts
+from wilks.mixture.core._rows cimport is_missing
 from wilks.mixture.listed._intervals cimport Intervals
 from wilks.mixture.listed._steps cimport ESTIMATE, Listed
 

@@ -1,5 +1,5 @@
 from wilks._compiled.streams cimport Stream
-from wilks.mixture._family cimport Family
+from wilks.mixture.core._family cimport Family
 
 cpdef enum Job:
     DENSITY  # add each row's log-density to `vector`, leaving out what BASE adds

@@ -1,7 +1,7 @@
 from enum import IntFlag
 
 from wilks._arrays import Floats, Integers
-from wilks.mixture._family import Family
+from wilks.mixture.core._family import Family
 from wilks.mixture.listed.slots import Slots
 
 class Job(IntFlag):

@@ -12,11 +12,11 @@ import numpy as np
 from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport add_scaled, copy, dot
 from wilks._compiled.streams cimport bitgen_t, source
-from wilks.mixture._family cimport (
+from wilks.mixture.core._family cimport (
     COLLAPSED, COST, FLAGS, ON_RATIO, ON_SCALE_FLOOR, ON_SIZE_FLOOR, TILE, WAIVED, WEIGHT, WEIGHTED,
     flagged, raise_flag, size_factor,
 )
-from wilks.mixture._rows cimport Table
+from wilks.mixture.core._rows cimport Table
 
 
 cdef class Listed(Family):

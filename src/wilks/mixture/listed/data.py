@@ -7,8 +7,6 @@ import numpy as np
 
 from wilks._arrays import padded_zeros
 from wilks._text import counted, listed
-from wilks.mixture._input import Columns, read_columns
-from wilks.mixture._rows import MISSING
 from wilks.mixture.components import (
     MOST_LEVELS,
     Bernoulli,
@@ -17,6 +15,8 @@ from wilks.mixture.components import (
     Component,
     Poisson,
 )
+from wilks.mixture.core._rows import MISSING
+from wilks.mixture.data._input import Columns, read_columns
 
 _LARGEST_COUNT = 1e15
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from wilks._arrays import Floats, Integers
 from wilks._text import counted
-from wilks.mixture._sample import Sample
 from wilks.mixture._settings import Listing, Settings
 from wilks.mixture.components import (
     Bernoulli,
@@ -20,6 +19,7 @@ from wilks.mixture.components import (
     Hints,
     Uniform,
 )
+from wilks.mixture.data._sample import Sample
 from wilks.mixture.listed._steps import Listed
 from wilks.mixture.listed.slots import make_slots
 

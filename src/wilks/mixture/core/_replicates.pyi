@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 
 from wilks._arrays import Floats, Integers
-from wilks.mixture._family import Family
-from wilks.mixture._rows import Rows
-from wilks.mixture._search import Search
+from wilks.mixture.core._family import Family
+from wilks.mixture.core._rows import Rows
+from wilks.mixture.core._search import Search
 
 class Simulator:
     def __init__(

@@ -1,8 +1,8 @@
 from typing import Any
 
 from wilks._arrays import Floats
-from wilks.mixture._family import Family, Starts
-from wilks.mixture._rows import Rows
+from wilks.mixture.core._family import Family, Starts
+from wilks.mixture.core._rows import Rows
 
 class Search:
     def __init__(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wilks._arrays import Floats, padded_zeros
 from wilks._text import counted, listed
-from wilks.mixture._rows import MISSING
+from wilks.mixture.core._rows import MISSING
 
 MOST_COLUMNS = 1_000
 MOST_VALUES = 1_000_000_000

@@ -1,6 +1,6 @@
 from wilks._compiled.arena cimport Arena
-from wilks.mixture._family cimport Family
-from wilks.mixture._rows cimport Table
+from wilks.mixture.core._family cimport Family
+from wilks.mixture.core._rows cimport Table
 
 
 cdef struct Site:

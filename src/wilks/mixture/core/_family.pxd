@@ -2,7 +2,7 @@ from libc.math cimport exp, pow
 
 from wilks._compiled.arena cimport Arena
 from wilks._compiled.streams cimport Stream
-from wilks.mixture._rows cimport Table
+from wilks.mixture.core._rows cimport Table
 
 # A mixture's parameters, "theta", are one record of doubles for each component. A record starts
 # with COST, FLAGS and WEIGHT. The family's other free parameters follow, then what it derives.

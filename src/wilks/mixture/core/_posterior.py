@@ -26,7 +26,7 @@ from wilks._compiled.lanes import (
     where,
 )
 from wilks._compiled.special import LOG_2, exp2, log
-from wilks.mixture._family import Layout
+from wilks.mixture.core._family import Layout
 
 TILE = int(Layout.TILE)
 PER_ROW = int(Layout.PER_ROW)

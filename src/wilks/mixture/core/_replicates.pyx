@@ -8,9 +8,9 @@ import numpy as np
 from wilks._compiled.arena cimport Arena
 from wilks._compiled.linalg cimport copy
 from wilks._compiled.streams cimport Stream, open_stream, uniform
-from wilks.mixture._family cimport WEIGHT, Family
-from wilks.mixture._rows cimport Rows, Table, empty_rows, is_missing
-from wilks.mixture._search cimport Search
+from wilks.mixture.core._family cimport WEIGHT, Family
+from wilks.mixture.core._rows cimport Rows, Table, empty_rows, is_missing
+from wilks.mixture.core._search cimport Search
 
 
 cdef class Simulator:

@@ -10,8 +10,8 @@ from libc.math cimport INFINITY
 import numpy as np
 
 from wilks._compiled.linalg cimport copy
-from wilks.mixture._family cimport SINGULAR, flagged
-from wilks.mixture._rows cimport Table, empty_rows
+from wilks.mixture.core._family cimport SINGULAR, flagged
+from wilks.mixture.core._rows cimport Table, empty_rows
 
 cdef enum:
     MOST_ROWS_SCREENED = 20_000

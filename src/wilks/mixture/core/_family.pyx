@@ -10,7 +10,7 @@ import numpy as np
 
 from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport add_scaled, copy
-from wilks.mixture._rows cimport Rows
+from wilks.mixture.core._rows cimport Rows
 
 cdef enum:
     FEWEST_ROWS_IN_CHUNK = 2560

@@ -8,7 +8,7 @@ responsibility to them, which is the partial EM of Ueda, Nakano, Ghahramani and 
 from libc.string cimport memcmp, memset
 
 from wilks._compiled.linalg cimport add_scaled, copy, dot
-from wilks.mixture._family cimport COST, TILE, WEIGHT
+from wilks.mixture.core._family cimport COST, TILE, WEIGHT
 
 cdef enum:
     # Each row is stored at most this many times, and fewer where that takes over 32 MB.

@@ -1,7 +1,7 @@
-from wilks.mixture._em cimport EM, Run
-from wilks.mixture._family cimport Family, Starts
-from wilks.mixture._rows cimport Rows
-from wilks.mixture._sites cimport Site, Sites
+from wilks.mixture.core._em cimport EM, Run
+from wilks.mixture.core._family cimport Family, Starts
+from wilks.mixture.core._rows cimport Rows
+from wilks.mixture.core._sites cimport Site, Sites
 
 
 cdef class Search:

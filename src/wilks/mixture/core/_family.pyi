@@ -1,7 +1,7 @@
 from enum import IntFlag
 
 from wilks._arrays import Floats
-from wilks.mixture._rows import Rows
+from wilks.mixture.core._rows import Rows
 
 class Layout(IntFlag):
     TILE = ...

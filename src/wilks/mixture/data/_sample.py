@@ -11,14 +11,14 @@ import numpy as np
 from wilks._arguments import real_number
 from wilks._arrays import Floats, Integers, frozen, padded_zeros, spread_picks
 from wilks._text import counted
-from wilks.mixture._input import (
+from wilks.mixture.core._rows import MISSING, Rows
+from wilks.mixture.data._input import (
     LARGEST_VALUE,
     Columns,
     label_columns,
     read_frequencies,
 )
-from wilks.mixture._rounding import Rounding, describe_coarseness, detect, tally
-from wilks.mixture._rows import MISSING, Rows
+from wilks.mixture.data._rounding import Rounding, describe_coarseness, detect, tally
 
 # Up to this many distinct rows are sorted and counted, so that neither their order nor the
 # choice between repeats and frequencies changes one bit of a fit.

@@ -7,7 +7,7 @@ move with the parameters make EM itself non-monotone, so a run remembers its bes
 from libc.math cimport INFINITY, fabs, sqrt
 
 from wilks._compiled.linalg cimport copy
-from wilks.mixture._family cimport COST, FLAGS, WEIGHT
+from wilks.mixture.core._family cimport COST, FLAGS, WEIGHT
 
 cdef enum:
     MOST_IDLE_CYCLES = 4

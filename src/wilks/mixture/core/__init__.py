@@ -1,0 +1,1 @@
+"""EM, the search and the replicate loop, for any kind of component."""
