@@ -246,6 +246,7 @@ cdef class Search:
     cdef int refine(self, const double* theta, Py_ssize_t k) except -1 nogil:
         """One run from `theta`, which for one component may be NULL."""
         self.n_runs = self.n_started = 0
+        self.sites.reset()
         if theta:
             copy(theta, k * self.family.record, self.blank())
         else:
@@ -261,6 +262,7 @@ cdef class Search:
         cdef Py_ssize_t i, size = (k + 1) * self.family.record
         cdef Table every_row = self.family.rows, some_rows
         self.n_runs = self.n_started = 0
+        self.sites.reset()
         if n_starts and every_row.n > 2 * MOST_ROWS_SCREENED:
             self.sample.thin(&every_row)
             some_rows = self.sample.table

@@ -31,4 +31,5 @@ cdef class Sites:
     cdef const Site* locate(self, Py_ssize_t parent, double* start) noexcept nogil
     cdef void narrow(self, const Site* site, double* theta) noexcept nogil
     cdef void widen(self, const Site* site, const double* theta, double* out) noexcept nogil
+    cdef int reset(self) except -1 nogil
     cdef int visit(self, const Site* site) except -1 nogil

@@ -153,8 +153,13 @@ cdef class Sites:
 
     cdef int visit(self, const Site* site) except -1 nogil:
         """Put the family to work on a site, or with NULL on the whole."""
-        if site != self.visited:
-            self.visited = site
-            self.family.hold(self.base, self.k if site else 0, site.members if site else NULL)
-            self.family.load(site.rows if site else self.whole)
-        return 0
+        if site == self.visited:
+            return 0
+        self.visited = site
+        self.family.hold(self.base, self.k if site else 0, site.members if site else NULL)
+        return self.family.load(site.rows if site else self.whole)
+
+    cdef int reset(self) except -1 nogil:
+        """Leave any site where an interrupt stranded the family, but keep the rows that it has now."""
+        self.whole = self.family.rows
+        return self.visit(NULL)

@@ -59,18 +59,9 @@ def _log_root_mean_square(x: Any, weights: Any, n: int, centre: float, total: fl
 
 
 def normal(
-    job: int,
-    p: Any,
-    free: Any,
-    _: int,
-    x: Any,
-    __: Any,
-    n: int,
-    v: Any,
-    low: float,
-    high: float,
-    bits: Any,
-) -> float:
+    job: int, p: Any, free: Any, _: int, x: Any, __: Any,
+    n: int, v: Any, low: float, high: float, bits: Any,
+) -> float:  # fmt: skip
     """p = (mean, log sd)."""
     if job == DENSITY:
         mean, precision, constant = p[0], _precision(p[1]), -p[1] - _HALF_LOG_2_PI
@@ -90,18 +81,9 @@ def normal(
 
 
 def student_t(
-    job: int,
-    p: Any,
-    free: Any,
-    _: int,
-    x: Any,
-    __: Any,
-    n: int,
-    v: Any,
-    low: float,
-    high: float,
-    bits: Any,
-) -> float:
+    job: int, p: Any, free: Any, _: int, x: Any, __: Any,
+    n: int, v: Any, low: float, high: float, bits: Any,
+) -> float:  # fmt: skip
     """p = (log df, centre, log scale). An estimate is one ECM step (Peel and McLachlan, 2000)."""
     df, centre, precision = math.exp(p[0]), p[1], _precision(p[2])
     if job == DENSITY:
@@ -142,18 +124,9 @@ def student_t(
 
 
 def uniform(
-    job: int,
-    p: Any,
-    _: Any,
-    __: int,
-    x: Any,
-    ___: Any,
-    n: int,
-    v: Any,
-    low: float,
-    high: float,
-    bits: Any,
-) -> float:
+    job: int, p: Any, _: Any, __: int, x: Any, ___: Any,
+    n: int, v: Any, low: float, high: float, bits: Any,
+) -> float:  # fmt: skip
     """p = (centre, log half-width, half-width). `_intervals` does the estimating."""
     centre, reach = p[0], p[2]
     if job == DENSITY:
@@ -171,18 +144,9 @@ def uniform(
 
 
 def gamma(
-    job: int,
-    p: Any,
-    free: Any,
-    _: int,
-    x: Any,
-    __: Any,
-    n: int,
-    v: Any,
-    low: float,
-    high: float,
-    bits: Any,
-) -> float:
+    job: int, p: Any, free: Any, _: int, x: Any, __: Any,
+    n: int, v: Any, low: float, high: float, bits: Any,
+) -> float:  # fmt: skip
     """p = (log shape, log scale). An exponential has its shape fixed at one."""
     shape, rate = math.exp(p[0]), _precision(p[1])
     if job == DENSITY:

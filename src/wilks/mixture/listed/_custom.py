@@ -79,18 +79,9 @@ def custom_kernel(logpdf: Any, sample: Any, estimate: Any, kinds: tuple[int, ...
 
     @jit(KERNEL, callback=True, cache=False)
     def kernel(
-        job: int,
-        p: Any,
-        free: Any,
-        _: int,
-        x: Any,
-        __: Any,
-        n: int,
-        v: Any,
-        low: float,
-        high: float,
-        bits: Any,
-    ) -> float:
+        job: int, p: Any, free: Any, _: int, x: Any, __: Any,
+        n: int, v: Any, low: float, high: float, bits: Any,
+    ) -> float:  # fmt: skip
         values = natural(p)
         if job == DENSITY:
             for i in range(n):

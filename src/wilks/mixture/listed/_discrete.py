@@ -31,18 +31,9 @@ def _log_one_plus_exp(t: float) -> float:
 
 
 def poisson(
-    job: int,
-    p: Any,
-    free: Any,
-    _: int,
-    x: Any,
-    __: Any,
-    n: int,
-    v: Any,
-    low: float,
-    high: float,
-    bits: Any,
-) -> float:
+    job: int, p: Any, free: Any, _: int, x: Any, __: Any,
+    n: int, v: Any, low: float, high: float, bits: Any,
+) -> float:  # fmt: skip
     """p = (log rate,)."""
     if job == DENSITY:
         log_rate, rate = p[0], math.exp(p[0])
@@ -80,18 +71,9 @@ def _expected_loglik(x: Any, v: Any, n: int, log_mean: float, log_dispersion: fl
 
 
 def negative_binomial(
-    job: int,
-    p: Any,
-    free: Any,
-    _: int,
-    x: Any,
-    __: Any,
-    n: int,
-    v: Any,
-    low: float,
-    high: float,
-    bits: Any,
-) -> float:
+    job: int, p: Any, free: Any, _: int, x: Any, __: Any,
+    n: int, v: Any, low: float, high: float, bits: Any,
+) -> float:  # fmt: skip
     """p = (log mean, log dispersion). The dispersion takes one step toward a parabola's top."""
     mean, size = math.exp(p[0]), math.exp(-p[1])
     if job == DENSITY:
@@ -120,18 +102,9 @@ def negative_binomial(
 
 
 def binomial(
-    job: int,
-    p: Any,
-    free: Any,
-    _: int,
-    x: Any,
-    trials: Any,
-    n: int,
-    v: Any,
-    low: float,
-    high: float,
-    bits: Any,
-) -> float:
+    job: int, p: Any, free: Any, _: int, x: Any, trials: Any,
+    n: int, v: Any, low: float, high: float, bits: Any,
+) -> float:  # fmt: skip
     """p = (log odds,)."""
     if job == DENSITY:
         success, failure = _log_one_plus_exp(-p[0]), _log_one_plus_exp(p[0])
@@ -158,18 +131,9 @@ def binomial(
 
 
 def categorical(
-    job: int,
-    p: Any,
-    free: Any,
-    width: int,
-    x: Any,
-    _: Any,
-    n: int,
-    v: Any,
-    low: float,
-    high: float,
-    bits: Any,
-) -> float:
+    job: int, p: Any, free: Any, width: int, x: Any, _: Any,
+    n: int, v: Any, low: float, high: float, bits: Any,
+) -> float:  # fmt: skip
     """p = the log-probability of each code. A missing answer adds nothing."""
     if job == DENSITY:
         for row in range(0, n, WIDTH):

@@ -26,18 +26,9 @@ IMPOSSIBLE = -1e250
 
 _MEMORY, _SIZE, _REAL = types.CPointer(types.float64), types.intp, types.float64
 KERNEL = _REAL(
-    _SIZE,
-    _MEMORY,
-    _MEMORY,
-    _SIZE,
-    _MEMORY,
-    _MEMORY,
-    _SIZE,
-    _MEMORY,
-    _REAL,
-    _REAL,
-    types.CPointer(types.uintp),
-)
+    _SIZE, _MEMORY, _MEMORY, _SIZE, _MEMORY, _MEMORY,
+    _SIZE, _MEMORY, _REAL, _REAL, types.CPointer(types.uintp),
+)  # fmt: skip
 
 
 @functools.cache
