@@ -52,3 +52,9 @@ def test_skewed_data_reject_one_normal_with_one_mode():
 def test_invalid_parameters(make):
     with pytest.raises(ValueError, match="must be"):
         make()
+
+
+@pytest.mark.parametrize("dispersion", [1e-15, 1e-100])
+def test_a_negative_binomial_reaches_the_poisson(dispersion):
+    y, law = np.arange(30), mixture.Mixture([mixture.NegativeBinomial(4, dispersion)])
+    np.testing.assert_allclose(law.logpdf(y), stats.poisson.logpmf(y, 4), rtol=1e-10)

@@ -4,12 +4,15 @@ import math
 from typing import Any
 
 from wilks._compiled.jit import jit
+from wilks._compiled.lanes import WIDTH, full, load, maximum, minimum, store, total, where
+from wilks._compiled.special import log, log1p
 from wilks.mixture.listed._interface import (
     DENSITY,
     DRAW,
     ESTIMATE,
     IMPOSSIBLE,
     generator_of,
+    load_within,
     weighted_mean,
 )
 
@@ -51,11 +54,12 @@ def _precision(log_scale: float) -> float:
 
 
 @jit(inline=True)
-def _log_root_mean_square(x: Any, weights: Any, n: int, centre: float, total: float) -> float:
-    squares = 0.0
-    for i in range(n):
-        squares += weights[i] * (x[i] - centre) ** 2
-    return 0.5 * math.log(squares / total) if squares else -1e8
+def _log_root_mean_square(x: Any, weights: Any, n: int, centre: float, rows: float) -> float:
+    squares = full(0.0, 1)
+    for row in range(0, n, WIDTH):
+        error = load(x, row) - centre
+        squares += load_within(weights, row, n) * error * error
+    return 0.5 * math.log(total(squares) / rows) if total(squares) else -1e8
 
 
 def normal(
@@ -69,9 +73,9 @@ def normal(
             v[i] += constant - 0.5 * ((x[i] - mean) * precision) ** 2
     elif job == ESTIMATE:
         if n:
-            total, mean = weighted_mean(x, v, n, 0.0)
+            rows, mean = weighted_mean(x, v, n, 0.0)
             p[0] = weighted_mean(x, v, n, mean)[1] if free[0] else p[0]
-            p[1] = _log_root_mean_square(x, v, n, p[0], total) if free[1] else p[1]
+            p[1] = _log_root_mean_square(x, v, n, p[0], rows) if free[1] else p[1]
         p[1] = _limited(p[1], free[1], low, high)
     elif job == DRAW:
         generator = generator_of(bits)
@@ -87,33 +91,33 @@ def student_t(
     """p = (log df, centre, log scale). An estimate is one ECM step (Peel and McLachlan, 2000)."""
     df, centre, precision = math.exp(p[0]), p[1], _precision(p[2])
     if job == DENSITY:
-        constant = (
-            math.lgamma(0.5 * df + 0.5)
-            - math.lgamma(0.5 * df)
-            - 0.5 * math.log(df * math.pi)
-            - p[2]
-        )
-        for i in range(n):
-            v[i] += constant - 0.5 * (df + 1.0) * math.log(
-                1.0 + ((x[i] - centre) * precision) ** 2 / df
-            )
+        constant = math.lgamma(0.5 * df + 0.5) - math.lgamma(0.5 * df)
+        constant -= 0.5 * math.log(df * math.pi) + p[2]
+        for row in range(0, n, WIDTH):
+            z = (load(x, row) - centre) * precision
+            ratio = z * z * (1.0 / df)
+            density = where(ratio < 1e300, constant - 0.5 * (df + 1.0) * log1p(ratio), IMPOSSIBLE)
+            store(v, row, load(v, row) + density)
     elif job == ESTIMATE:
-        total = pull = moment = squares = spread = 0.0
-        for i in range(n):
-            error = x[i] - centre
-            u = (df + 1.0) / (df + min((error * precision) ** 2, 1e200))
-            total += v[i]
-            pull += v[i] * u
-            moment += v[i] * u * error
-            squares += v[i] * u * error * error
-            spread += v[i] * (u - 1.0 - math.log(u)) if free[0] else 0.0
+        rows = pull = moment = squares = spread = full(0.0, 1)
+        for row in range(0, n, WIDTH):
+            error, weight = load(x, row) - centre, load_within(v, row, n)
+            z = error * precision
+            u = (df + 1.0) / (df + minimum(z * z, 1e200))
+            rows += weight
+            pull += weight * u
+            moment += weight * u * error
+            squares += weight * u * error * error
+            if free[0]:
+                spread += weight * (u - 1.0 - log(u))
         if n:
-            shift = moment / pull if free[1] else 0.0
+            shift = total(moment) / total(pull) if free[1] else 0.0
             p[1] += shift
             if free[2]:
-                p[2] = 0.5 * math.log(max((squares - shift * moment) / total, 1e-300))
+                p[2] = 0.5 * math.log(max(total(squares - shift * moment) / total(rows), 1e-300))
             if free[0]:
-                df = 2.0 * _shape_for(spread / total + log_less_digamma(0.5 * df + 0.5))
+                gap = total(spread) / total(rows) + log_less_digamma(0.5 * df + 0.5)
+                df = 2.0 * _shape_for(gap)
                 p[0] = math.log(min(max(df, 1.0), MOST_DF))
         p[2] = _limited(p[2], free[2], low, high)
     elif job == DRAW:
@@ -151,18 +155,21 @@ def gamma(
     shape, rate = math.exp(p[0]), _precision(p[1])
     if job == DENSITY:
         constant = -math.lgamma(shape) - shape * p[1]
-        for i in range(n):
-            power = (shape - 1.0) * math.log(x[i]) if p[0] and x[i] > 0.0 else 0.0
-            v[i] += (
-                constant + power - x[i] * rate if x[i] > 0.0 or x[i] == p[0] == 0.0 else IMPOSSIBLE
-            )
+        for row in range(0, n, WIDTH):
+            values = load(x, row)
+            density = where(values < 0.0, IMPOSSIBLE, constant - values * rate)
+            if p[0]:
+                power = (shape - 1.0) * log(maximum(values, 1e-307))
+                density = where(values > 0.0, density + power, IMPOSSIBLE)
+            store(v, row, load(v, row) + density)
     elif job == ESTIMATE:
         log_mean = p[0] + p[1]
         if n:
-            total, mean = weighted_mean(x, v, n, 0.0)
-            log_mean, logs = math.log(max(mean, 1e-300)), 0.0
-            for i in range(n if free[0] else 0):
-                logs += v[i] * math.log(max(x[i], 1e-300)) / total
+            rows, mean = weighted_mean(x, v, n, 0.0)
+            sums = full(0.0, 1)
+            for row in range(0, n if free[0] else 0, WIDTH):
+                sums += load_within(v, row, n) * log(maximum(load(x, row), 1e-300))
+            log_mean, logs = math.log(max(mean, 1e-300)), total(sums) / rows
             if free[0] and free[1]:
                 p[0] = math.log(min(_shape_for(log_mean - logs), 1e9))
             for _step in range(30 if free[0] and not free[1] else 0):

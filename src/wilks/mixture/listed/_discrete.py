@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import WIDTH, full, lane_numbers, load, store, total, where
+from wilks._compiled.lanes import WIDTH, full, load, store, total, where
+from wilks._compiled.special import log1p, stirling_error
 from wilks.mixture.core._rows import MISSING
 from wilks.mixture.listed._interface import (
     BASE,
@@ -13,6 +14,7 @@ from wilks.mixture.listed._interface import (
     ESTIMATE,
     IMPOSSIBLE,
     generator_of,
+    load_within,
     weighted_mean,
 )
 
@@ -52,22 +54,27 @@ def poisson(
 
 
 @jit(helper=True)
-def _negative_binomial(
-    y: float, log_mean: float, mean: float, size: float, constant: float
-) -> float:
-    """Less log y!. The caller gives constant = -lgamma(size) - size log(1 + mean / size)."""
-    return constant + math.lgamma(y + size) + y * (log_mean - math.log(size + mean))
+def _line(log_mean: float, size: float) -> tuple[Any, float]:
+    """The intercept and slope of the part of `_negative_binomial` that is linear in the count."""
+    excess = math.log1p(math.exp(log_mean) / size)
+    return -stirling_error(full(size, 1)) - size * excess, log_mean - 1.0 - excess
+
+
+@jit(inline=True)
+def _negative_binomial(y: Any, size: float, line: Any) -> Any:
+    """Less log y!, in a form that stays accurate near the Poisson."""
+    curve = stirling_error(y + size) + (y + (size - 0.5)) * log1p(y * (1.0 / size))
+    return curve + line[0] + y * line[1]
 
 
 @jit(helper=True)
-def _expected_loglik(x: Any, v: Any, n: int, log_mean: float, log_dispersion: float) -> float:
-    mean, size, loglik = math.exp(log_mean), math.exp(-log_dispersion), 0.0
-    constant = -math.lgamma(size) - size * math.log1p(mean / size)
-    for i in range(n):
-        loglik += (
-            v[i] * _negative_binomial(x[i], log_mean, mean, size, constant) if v[i] > 1e-12 else 0.0
-        )
-    return loglik
+def _expected_loglik(x: Any, v: Any, n: int, log_mean: float, log_dispersion: float) -> Any:
+    size, loglik = math.exp(-log_dispersion), full(0.0, 1)
+    line = _line(log_mean, size)
+    for row in range(0, n, WIDTH):
+        density = _negative_binomial(load_within(x, row, n), size, line)
+        loglik += load_within(v, row, n) * density
+    return total(loglik)
 
 
 def negative_binomial(
@@ -75,21 +82,21 @@ def negative_binomial(
     n: int, v: Any, low: float, high: float, bits: Any,
 ) -> float:  # fmt: skip
     """p = (log mean, log dispersion). The dispersion takes one step toward a parabola's top."""
-    mean, size = math.exp(p[0]), math.exp(-p[1])
+    # Beyond the cap it is the Poisson to every digit.
+    mean, size = math.exp(p[0]), math.exp(min(-p[1], 100.0))
     if job == DENSITY:
-        constant = -math.lgamma(size) - size * math.log1p(mean / size)
-        for i in range(n):
-            v[i] += _negative_binomial(x[i], p[0], mean, size, constant)
+        line = _line(p[0], size)
+        for row in range(0, n, WIDTH):
+            density = _negative_binomial(load_within(x, row, n), size, line)
+            store(v, row, load(v, row) + density)
     elif job == BASE:
         for i in range(n):
             v[i] -= math.lgamma(x[i] + 1.0)
     elif job == ESTIMATE and n:
         p[0] = _log(weighted_mean(x, v, n, 0.0)[1]) if free[0] else p[0]
         if free[1]:
-            below, here = (
-                _expected_loglik(x, v, n, p[0], p[1] - 0.01),
-                _expected_loglik(x, v, n, p[0], p[1]),
-            )
+            below = _expected_loglik(x, v, n, p[0], p[1] - 0.01)
+            here = _expected_loglik(x, v, n, p[0], p[1])
             above = _expected_loglik(x, v, n, p[0], p[1] + 0.01)
             slope, bend = (above - below) / 0.02, (2.0 * here - above - below) / 1e-4
             step = slope / max(bend, abs(slope), 1e-300)
@@ -147,9 +154,7 @@ def categorical(
         for code in range(width):
             count = full(0.0, 1)
             for row in range(0, n if free[code] else 0, WIDTH):
-                count += where(
-                    (load(x, row) == code) & (lane_numbers(1) < n - row), load(v, row), 0.0
-                )
+                count += where(load(x, row) == code, load_within(v, row, n), 0.0)
             p[code] = total(count) + 1e-300 if free[code] else p[code]
             answered += p[code] if free[code] else 0.0
         for code in range(width):

@@ -4,7 +4,8 @@
 
 does one `Job` for one column `x` of `n` rows. `values` are the column's `width` parameters, and
 `free` says which are estimated. An estimate keeps the log scale from `low` to `high` and returns
-it, or NaN if there is none; with n = 0 it only applies those limits.
+it, or NaN if there is none; with n = 0 it only applies those limits. `x` and `vector` have room for
+whole vectors of eight rows.
 """
 
 import functools
@@ -15,7 +16,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import WIDTH, advance, load, maximum, store
+from wilks._compiled.lanes import (
+    WIDTH,
+    advance,
+    full,
+    lane_numbers,
+    load,
+    maximum,
+    store,
+    total,
+    where,
+)
 from wilks._compiled.special import LOG2_E
 from wilks.mixture.core._posterior import TILE, normalise
 from wilks.mixture.listed._steps import Job
@@ -70,10 +81,17 @@ def generator_of(_: Any, bits: Any) -> Any:
 
 
 @jit(inline=True)
+def load_within(memory: Any, row: int, n: int) -> Any:
+    """Eight values from `row`, with zeros past the first n."""
+    return where(lane_numbers(1) < n - row, load(memory, row), 0.0)
+
+
+@jit(helper=True)
 def weighted_mean(x: Any, weights: Any, n: int, about: float) -> tuple[float, float]:
     """The sum of the weights, and the mean of x, summed about a nearby value."""
-    total, moment = 0.0, 0.0
-    for i in range(n):
-        total += weights[i]
-        moment += weights[i] * (x[i] - about)
-    return total, about + moment / total
+    sums, moments = full(0.0, 1), full(0.0, 1)
+    for row in range(0, n, WIDTH):
+        weight = load_within(weights, row, n)
+        sums += weight
+        moments += weight * (load(x, row) - about)
+    return total(sums), about + total(moments) / total(sums)

@@ -19,6 +19,15 @@ from wilks.mixture.core._family cimport (
 from wilks.mixture.core._rows cimport Table
 
 
+cdef inline double sum_of(const double* shares, Py_ssize_t n) noexcept nogil:
+    """Eight sums at once. The E-step leaves zeros up to a multiple of eight rows."""
+    cdef double[8] sums = [0, 0, 0, 0, 0, 0, 0, 0]
+    cdef Py_ssize_t row
+    for row in range(0, n, 8):
+        add_scaled(shares + row, 1.0, 8, sums)
+    return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7]
+
+
 cdef class Listed(Family):
     """Slot j holds component j of the list. Arrays by slot are (k, columns * width)."""
 
@@ -139,15 +148,14 @@ cdef class Listed(Family):
             theta[j * self.record + WEIGHT] /= total
 
     cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
-        cdef Py_ssize_t j, i, n = self.rows.n
+        cdef Py_ssize_t j, n = self.rows.n
         cdef double* own
         cdef double* shares
         cdef double rows
         copy(theta, k * self.record, out)
         for j in range(k):
-            own, shares, rows = out + j * self.record, self.shares + j * self.pitch, 0.0
-            for i in range(n):
-                rows += shares[i]
+            own, shares = out + j * self.record, self.shares + j * self.pitch
+            rows = sum_of(shares, n)
             own[<int>WEIGHT], self.sums[j] = max(rows, 1e-20), rows
             if not self.intervals[j]:
                 own[<int>COST], own[<int>FLAGS] = 0.0, <int>own[<int>FLAGS] & COLLAPSED
