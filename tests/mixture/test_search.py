@@ -38,3 +38,14 @@ def test_groups_far_apart_are_fitted_as_if_alone(kind):
     expected = sum(alone) + special.xlogy(sizes, sizes / sizes.sum()).sum()
     together = mixture.fit(np.vstack(parts), 6, sample_weight=counts.ravel(), missing="ignore")
     assert together.loglik == pytest.approx(expected, abs=0.01)
+
+
+def test_latent_classes_come_near_a_thorough_search():
+    """One class too many gives a flat likelihood with many maxima."""
+    rng, gaps = np.random.default_rng(0), []
+    for seed in range(12):
+        classes = [mixture.Categorical(rng.dirichlet(np.ones(3), 10)) for _ in range(2)]
+        x = mixture.Mixture(classes).sample(500, rng=seed)
+        usual, thorough = (mixture.fit(x, 3, family="categorical", n_starts=n) for n in (None, 200))
+        gaps.append(thorough.loglik - usual.loglik)
+    assert np.mean(gaps) < 0.6

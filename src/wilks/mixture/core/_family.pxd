@@ -99,6 +99,7 @@ cdef class Family:
 
 cdef class Starts:
     cdef Py_ssize_t n_rounds  # of retries, while they help
+    cdef Py_ssize_t extra_passes  # before a start is first judged
     cdef Py_ssize_t parent  # the one component that the latest proposal stays within, or -1
 
     cdef int survey(self, const double* base, Py_ssize_t k) except -1 nogil

@@ -11,7 +11,7 @@ cdef class Search:
     cdef Sites sites
     cdef Rows sample
     cdef Run* runs  # the survivors, best first, and one free run after them
-    cdef Py_ssize_t n_runs, room, max_iter
+    cdef Py_ssize_t n_runs, room, max_iter, first_passes
     cdef Py_ssize_t n_started, n_finished, n_at_optimum
     cdef double tol, loose_tol
 

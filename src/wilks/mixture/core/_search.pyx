@@ -40,9 +40,9 @@ cdef inline double merit(const Run* run, Py_ssize_t record) noexcept nogil:
     return value - 1e12 if is_singular(run, record) else value
 
 
-cdef inline bint is_hopeless(const Run* run, const Run* leader) noexcept nogil:
-    """Whether a run past its first cycles would still trail after ten more at its present pace."""
-    return run.n_iter > FIRST_PASSES + 1 and run.objective + 10.0 * run.gain + 0.05 < leader.objective
+cdef inline bint is_hopeless(const Run* run, const Run* leader, Py_ssize_t passes) noexcept nogil:
+    """Whether a run past its first `passes` would still trail after ten more cycles at its pace."""
+    return run.n_iter > passes + 1 and run.objective + 10.0 * run.gain + 0.05 < leader.objective
 
 
 cdef inline bint is_singular(const Run* run, Py_ssize_t record) noexcept nogil:
@@ -63,7 +63,7 @@ cdef class Search:
         self, Family family, Starts starts, Py_ssize_t n_starts, Py_ssize_t max_iter, double tol
     ):
         self.family, self.starts, self.em = family, starts, EM(family)
-        self.sites = Sites(family)
+        self.sites, self.first_passes = Sites(family), FIRST_PASSES + starts.extra_passes
         self.max_iter, self.tol, self.loose_tol = max_iter, tol, max(tol, LOOSE_TOL)
         self.room = survivors(n_starts) + MOST_OTHER_STARTS
         self.runs = <Run*>self.em.memory.take((self.room + 1) * sizeof(Run) // sizeof(double) + 1)
@@ -91,7 +91,7 @@ cdef class Search:
         if feasible:
             self.family.conform(run.following, k)
         self.em.begin(run, k, feasible)
-        self.climb(run, FIRST_PASSES - run.n_iter, self.tol)
+        self.climb(run, self.first_passes - run.n_iter, self.tol)
         self.n_started += 1
         self.n_runs += 1
         self.rank()
@@ -129,7 +129,7 @@ cdef class Search:
         """Drop each run that cannot win, or has met a better one and would end where it does."""
         cdef Py_ssize_t i, j, kept = 1
         for i in range(1, self.n_runs):
-            if is_hopeless(&self.runs[i], &self.runs[0]):
+            if is_hopeless(&self.runs[i], &self.runs[0], self.first_passes):
                 continue
             for j in range(kept):
                 if self.em.coincide(&self.runs[j], &self.runs[i], SAME_PLACE):

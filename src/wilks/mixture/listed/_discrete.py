@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import WIDTH, full, load, store, total, where
+from wilks._compiled.lanes import WIDTH, full, load, load_rows, store, total, where
 from wilks._compiled.special import log1p, stirling_error
 from wilks.mixture.core._rows import MISSING
 from wilks.mixture.listed._interface import (
@@ -143,18 +143,20 @@ def categorical(
 ) -> float:  # fmt: skip
     """p = the log-probability of each code. A missing answer adds nothing."""
     if job == DENSITY:
-        for row in range(0, n, WIDTH):
-            codes = load(x, row)
+        for row in range(0, n, 2 * WIDTH):
+            codes = load_rows(x, row, WIDTH, 2)
             logs = where(codes == MISSING, 0.0, IMPOSSIBLE)
             for code in range(width):
                 logs = where(codes == code, p[code], logs)
-            store(v, row, load(v, row) + logs)
+            store(v, row, load_rows(v, row, WIDTH, 2) + logs)
     elif job == ESTIMATE and n and free[0]:
         answered = 0.0
+        store(v, n, full(0.0, 2))
         for code in range(width):
-            count = full(0.0, 1)
-            for row in range(0, n if free[code] else 0, WIDTH):
-                count += where(load(x, row) == code, load_within(v, row, n), 0.0)
+            count = full(0.0, 2)
+            for row in range(0, n if free[code] else 0, 2 * WIDTH):
+                chosen = load_rows(x, row, WIDTH, 2) == code
+                count += where(chosen, load_rows(v, row, WIDTH, 2), 0.0)
             p[code] = total(count) + 1e-300 if free[code] else p[code]
             answered += p[code] if free[code] else 0.0
         for code in range(width):

@@ -5,7 +5,7 @@
 does one `Job` for one column `x` of `n` rows. `values` are the column's `width` parameters, and
 `free` says which are estimated. An estimate keeps the log scale from `low` to `high` and returns
 it, or NaN if there is none; with n = 0 it only applies those limits. `x` and `vector` have room for
-whole vectors of eight rows.
+whole pairs of eight-row vectors, and in an estimate for 16 rows past the last.
 """
 
 import functools

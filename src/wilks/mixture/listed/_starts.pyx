@@ -31,6 +31,8 @@ cdef class ListedStarts(Starts):
         """`labelled` says that the values are codes with no order. Columns go in `order`."""
         self.family, self.seed, self.labelled = family, seed, labelled
         self.order = order
+        # Latent classes part slowly, so the first few passes say little about where a run ends.
+        self.extra_passes = 12 if labelled else 0
         self.intervals = Intervals(family) if any(family.intervals) else None
         self.n_rounds = 0 if self.intervals is None else 50
 
@@ -98,14 +100,14 @@ cdef class ListedStarts(Starts):
         cdef Py_ssize_t i, c, n = self.family.rows.n
         cdef double* weights = self.family.shares
         cdef double tilts[N_TILTS]
-        cdef double x, centre, width
+        cdef double x, centre, width, strength = 1.0 if index % 2 else 1.5
         if self.labelled or self.family.d > 1:
             for i in range(n):
                 weights[i] = 1.0
             for c in range(self.family.d):
                 fill_normal(&self.stream, N_TILTS, tilts)
                 for i in range(N_TILTS):
-                    tilts[i] = exp(0.6 * (tilts[i] if self.labelled else tilts[0] * 0.3 * i))
+                    tilts[i] = exp(strength * tilts[i] if self.labelled else 0.18 * i * tilts[0])
                 for i in range(n):
                     x = self.family.rows.x[self.order[c] * self.family.rows.stride + i]
                     if not is_missing(x):
