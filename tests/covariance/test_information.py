@@ -35,7 +35,7 @@ def test_the_information_matches_its_definition(structure, dropout, missing):
     np.testing.assert_allclose(solution.information, expected, rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize(("n", "m"), [(40, 6), (12, 90)])
+@pytest.mark.parametrize(("n", "m"), [(40, 6), (12, 150)])
 def test_dropout_shares_one_factorisation(n, m):
     y = walks(n, m, 1 / m, 0)
     lengths = np.isfinite(y).sum(axis=1)
@@ -50,3 +50,9 @@ def test_dropout_shares_one_factorisation(n, m):
         deviance += row[:k] @ np.linalg.solve(block, row[:k])
     assert fit.converged
     assert fit.loglik == pytest.approx(-deviance / 2, abs=1e-7)
+    likelihood, theta = fit._solution.layout.likelihood(0, 1, False), 0.9 * fit._solution.theta
+    differences = [
+        (likelihood.evaluate(theta + step)[0] - likelihood.evaluate(theta - step)[0]) / 2e-6
+        for step in 1e-6 * np.eye(2)
+    ]
+    np.testing.assert_allclose(likelihood.evaluate(theta, True)[3], differences, rtol=1e-4)

@@ -143,6 +143,7 @@ cdef void multiply_by_blas(
 cdef bint whiten_any(
     const double* matrix, Py_ssize_t d, double tolerance, double* whitener
 ) noexcept nogil
+cdef void square_lower(const double* lower, Py_ssize_t d, double* out) noexcept nogil
 cdef bint solve_definite(double* matrix, Py_ssize_t d, double* vector) noexcept nogil
 cdef bint whiten_with_ridge(
     double* matrix, Py_ssize_t d, bint diagonal, double* whitener

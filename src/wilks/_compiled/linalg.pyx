@@ -5,11 +5,12 @@ A basis holds one vector in each row.
 
 from libc.math cimport copysign, fabs
 from scipy.linalg.cython_blas cimport dgemm
-from scipy.linalg.cython_lapack cimport dposv, dpotrf, dsyev, dtrtri
+from scipy.linalg.cython_lapack cimport dlauum, dposv, dpotrf, dsyev, dtrtri
 
 cdef enum:
     LARGEST_FOR_JACOBI = 12
     LARGEST_INLINE = 16
+    SMALLEST_FOR_TRIANGLES = 128
     MOST_SWEEPS = 50
 
 
@@ -42,6 +43,20 @@ cdef bint whiten_any(
             return False
     dtrtri(b"U", b"N", &order, whitener, &order, &info)
     return True
+
+
+cdef void square_lower(const double* lower, Py_ssize_t d, double* out) noexcept nogil:
+    """out = L' L, for a lower-triangular L."""
+    cdef int order = <int>d, info
+    cdef Py_ssize_t i, j
+    if d < SMALLEST_FOR_TRIANGLES:
+        multiply(lower, True, lower, False, d, d, d, 1.0, False, out)
+        return
+    copy(lower, d * d, out)
+    dlauum(b"U", &order, out, &order, &info)
+    for i in range(d):
+        for j in range(i):
+            out[j * d + i] = out[i * d + j]
 
 
 cdef bint solve_definite(double* matrix, Py_ssize_t d, double* vector) noexcept nogil:

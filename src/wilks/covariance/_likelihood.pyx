@@ -5,14 +5,14 @@ pseudo-subjects, so an evaluation costs no more with more of them. A pattern's c
 structure's entries plus a weighted sum of `kernels`, which carry the random effects.
 """
 
-from libc.math cimport INFINITY, M_PI, log
+from libc.math cimport INFINITY, M_PI, log, sqrt
 from libc.string cimport memset
 
 import numpy as np
 
 from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport (
-    add_scaled, copy, dot, log_determinant, multiply, scale, whiten_any,
+    add_scaled, copy, dot, log_determinant, multiply, scale, square_lower, whiten_any,
 )
 from wilks.covariance._derivatives cimport record
 from wilks.covariance._entries cimport Place, add_slope
@@ -38,8 +38,8 @@ cdef inline void sum_precisions(
         if link < chain.links and chain[link].m > i:
             reach += chain[link].n
             link += 1
-        scale(whitener + i * m, reach, m, work + i * m)
-    multiply(whitener, True, work, False, m, m, m, 1.0, False, out)
+        scale(whitener + i * m, sqrt(reach), m, work + i * m)
+    square_lower(work, m, out)
 
 
 cdef class Likelihood:
