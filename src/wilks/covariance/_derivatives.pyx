@@ -193,20 +193,16 @@ cdef class Derivatives:
         cdef double* raw = self.responses + self.count * length
         cdef double* own
         cdef Cell* cell
-        cdef int at, first
+        cdef int at
         for a in range(self.count):
             memset(raw, 0, length * sizeof(double))
-            first = self.heads[a]
-            # Lists run from the last row up, so those that this pattern lacks come first.
-            while first >= 0 and self.cells[first].i >= m:
-                first = self.cells[first].following
-            for row in range(pattern.stored):
-                at = first
-                while at >= 0:
-                    cell = self.cells + at
+            at = self.heads[a]
+            while at >= 0:
+                cell = self.cells + at
+                for row in range(pattern.stored if cell.i < m else 0):
                     raw[row * m + cell.i] += cell.value * dual[row * m + cell.j]
                     raw[row * m + cell.j] += cell.value * dual[row * m + cell.i]
-                    at = cell.following
+                at = cell.following
             own = self.responses + a * length
             multiply(raw, False, whitener, True, pattern.stored, m, m, 1.0, False, own)
             for b in range(a + 1):
