@@ -6,15 +6,13 @@ Set STEPMIX_PYTHON to the interpreter of an environment that has StepMix.
 """
 
 import math
-import tempfile
 from functools import partial
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.peers.harness import print_header, print_row, run_peer, seconds
+from benchmarks.peers.harness import print_header, print_row, run_on_table, seconds
 from wilks import mixture
 from wilks.mixture import Binomial, Categorical, Mixture, Normal, Poisson, Uniform
 
@@ -68,13 +66,8 @@ def beside_peers():
         table = pd.DataFrame(
             x if latent else {"x": x} | ({} if isinstance(family, str) else {"trials": trials})
         )
-        with tempfile.TemporaryDirectory() as folder:
-            table.to_csv(path := Path(folder, "x.csv"), index=False)
-            script, variable = (
-                ("stepmix_lca.py", "STEPMIX_PYTHON") if latent else ("flexmix.R", None)
-            )
-            peer = run_peer(script, path, 2, 15, variable=variable, repeats=1)
-        if peer:
+        script, variable = ("stepmix_lca.py", "STEPMIX_PYTHON") if latent else ("flexmix.R", None)
+        if peer := run_on_table(script, table, 2, 15, variable=variable):
             gap = f"{job().alternative.loglik - peer['loglik']:.3f}" if latent else ""
             print_row(
                 name,

@@ -48,11 +48,16 @@ def run_peer(script, *arguments, variable=None, repeats=2):
     return min(results, key=lambda result: result["seconds"])
 
 
-def time_peer(script, table, *arguments, variable=None):
-    """The seconds of a peer whose first argument is `table` as a CSV file, or None."""
+def run_on_table(script, table, *arguments, variable=None):
+    """One `run_peer`, whose first argument is `table` as a CSV file."""
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(path := Path(folder, "data.csv"), index=False)
-        result = run_peer(script, path, *arguments, variable=variable, repeats=1)
+        return run_peer(script, path, *arguments, variable=variable, repeats=1)
+
+
+def time_peer(*arguments, variable=None):
+    """The seconds of `run_on_table`, or None."""
+    result = run_on_table(*arguments, variable=variable)
     return result and result["seconds"]
 
 

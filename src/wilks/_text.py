@@ -52,14 +52,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         for row in [header, *rows]
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    rows_html = [
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for row, tag in zip(cells, ["th"] + ["td"] * len(cells), strict=False)
-    ]
-    return Rich(
-        "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in cells),
-        lambda: "<table>" + "".join(f"<tr>{row}</tr>" for row in rows_html) + "</table>",
-    )
+
+    def html() -> str:
+        lines = (
+            "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+            for row, tag in zip(cells, ["th"] + ["td"] * len(cells), strict=False)
+        )
+        return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+
+    return Rich("\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in cells), html)
 
 
 def shown(frame: Any, **options: Any) -> str:

@@ -69,14 +69,17 @@ class Experiment:
 
     def normalized(self, genes: Any = slice(None)) -> Floats:
         """These genes' counts over their exposures."""
-        return self.table.take(genes) / self.exposure[genes if len(self.exposure) > 1 else slice(1)]
+        return self.table.take(genes) / self._exposure_of(genes)
+
+    def _exposure_of(self, genes: Any) -> Floats:
+        return self.exposure[genes] if len(self.exposure) > 1 else self.exposure
 
     @cached_property
     def means(self) -> Floats:
         """Each gene's mean normalised count."""
         sums = np.zeros(len(self.totals))
         for genes, samples in self.table.tiles():
-            exposure = self.exposure[genes if len(self.exposure) > 1 else slice(1), samples]
+            exposure = self._exposure_of(genes)[:, samples]
             counts = self.table.take(genes, samples)
             sums[genes] += np.einsum("...j,...j", counts, 1 / exposure)
         return sums / self.table.shape[1]

@@ -97,7 +97,8 @@ cdef class Likelihood:
         if self.prepared != self.groups[index]:
             self.prepared = self.groups[index]
             self.structure.prepare(theta, 0, matrix == NULL)
-        self.derivatives.clear(m)
+        if not matrix:
+            self.derivatives.clear(m)
         for i in range(m):
             for j in range(i + 1):
                 self.slopes.count, kernel = 0, kernels + (i * m + j) * self.n_random
@@ -109,7 +110,8 @@ cdef class Likelihood:
                     add_slope(slopes, first + a, kernel[a])
                 if matrix:
                     matrix[i * m + j] = matrix[j * m + i] = entry
-                record(self.derivatives, &self.slopes, i, j)
+                else:
+                    record(self.derivatives, &self.slopes, i, j)
         return spend(&self.work_done, 1000.0 + m * m * (100.0 + m + self.p))
 
     cdef double deviance(self, const double* theta) except? -1 nogil:

@@ -21,7 +21,7 @@ from wilks.mixture._solution import Solution
 from wilks.mixture._survey import Survey
 from wilks.mixture.components import Component
 from wilks.mixture.constraints import Constraint
-from wilks.mixture.gaussian.models import MODELS, model_code
+from wilks.mixture.gaussian.models import MODELS, model_code, shares_no_parameter
 
 _SINGULAR = (
     "A covariance is singular to working precision. Look for extreme outliers, repeated values "
@@ -205,7 +205,7 @@ def _require_testable(sizes: list[int], alpha: float, n_boot: int) -> None:
 
 
 def _without_shared_parameters(models: list[str]) -> list[str]:
-    if suitable := [model for model in models if "E" not in model]:
+    if suitable := [model for model in models if shares_no_parameter(model)]:
         return suitable
     raise ValueError(
         "No learning coefficients are published for models whose components share a covariance "

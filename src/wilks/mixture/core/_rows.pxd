@@ -13,6 +13,19 @@ cdef struct Table:
     double total  # the sum of the frequencies
 
 
+cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
+    """The stride for n rows: whole cache lines, and the 16 rows more that kernels may read."""
+    return (n + 7) // 8 * 8 + 16
+
+
+cdef inline void copy_row(
+    const Table* source, Py_ssize_t i, Table* out, Py_ssize_t j
+) noexcept nogil:
+    cdef Py_ssize_t c
+    for c in range(source.d):
+        out.x[c * out.stride + j] = source.x[c * source.stride + i]
+
+
 cdef struct Entry:
     double key
     Py_ssize_t row

@@ -95,18 +95,10 @@ cdef inline bint same_row(
     return True
 
 
-cdef inline void copy_row(
-    const Table* source, Py_ssize_t i, Table* out, Py_ssize_t j
-) noexcept nogil:
-    cdef Py_ssize_t c
-    for c in range(source.d):
-        out.x[c * out.stride + j] = source.x[c * source.stride + i]
-
-
 cdef Rows empty_rows(Py_ssize_t capacity, Py_ssize_t d, bint weighted):
     """Room for `capacity` rows. Only weighted rows can `collapse` or `thin`."""
     cdef Rows rows = Rows()
-    cdef Py_ssize_t stride = (capacity + 7) // 8 * 8 + 16
+    cdef Py_ssize_t stride = padded(capacity)
     rows.memory, rows.capacity = Arena(), capacity
     rows.table = Table(rows.memory.take(d * stride), NULL, capacity, d, stride, capacity)
     if weighted:

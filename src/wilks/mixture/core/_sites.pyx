@@ -9,12 +9,12 @@ from libc.string cimport memcmp, memset
 
 from wilks._compiled.linalg cimport add_scaled, copy, dot
 from wilks.mixture.core._family cimport COST, TILE, WEIGHT
+from wilks.mixture.core._rows cimport copy_row, padded
 
 cdef enum:
     # Each row is stored at most this many times, and fewer where that takes over 32 MB.
     MOST_COPIES = 8
     MOST_STORED = 4_000_000
-    PADDING = 24
 
 # Two components overlap if they share more than this part of the smaller one's rows.
 cdef double OVERLAP = 0.004
@@ -74,7 +74,7 @@ cdef class Sites:
             with gil:
                 self.storage, self.n_rows = Arena(), n
                 self.room = max(2 * n * (d + 1), min(MOST_COPIES * n * (d + 1), MOST_STORED))
-                self.room += PADDING * (d + 1) * self.family.capacity
+                self.room += padded(1) * (d + 1) * self.family.capacity
                 self.shares = self.storage.take(n * self.family.capacity)
                 self.weights, self.free = self.storage.take(n), self.storage.take(self.room)
         memset(self.overlaps, 0, k * k * sizeof(double))
@@ -93,7 +93,7 @@ cdef class Sites:
 
     cdef bint gather(self, Site* site) noexcept nogil:
         """Copy a site's rows, if there is room. Those wholly its own come first, for speed."""
-        cdef Py_ssize_t n = self.whole.n, d = self.whole.d, count = 0, own = 0, shared, stride, i, j, c
+        cdef Py_ssize_t n = self.whole.n, d = self.whole.d, count = 0, own = 0, shared, stride, i, j
         cdef double* x = self.free + self.used
         memset(self.weights, 0, n * sizeof(double))
         for j in range(self.k):
@@ -102,7 +102,7 @@ cdef class Sites:
         for i in range(n):
             count += self.weights[i] > NEGLIGIBLE
             own += self.weights[i] > 1.0 - NEGLIGIBLE
-        stride = (count + 7) // 8 * 8 + 16
+        stride = padded(count)
         if not count or self.used + stride * (d + 1) > self.room:
             return False
         self.used += stride * (d + 1)
@@ -121,8 +121,7 @@ cdef class Sites:
                 continue
             if self.whole.frequency:
                 site.rows.frequency[j] *= self.whole.frequency[i]
-            for c in range(d):
-                x[c * stride + j] = self.whole.x[c * self.whole.stride + i]
+            copy_row(&self.whole, i, &site.rows, j)
         return True
 
     cdef const Site* locate(self, Py_ssize_t parent, double* start) noexcept nogil:

@@ -180,9 +180,10 @@ def read_sample(
             rounding.append(Rounding(least_step, levels[:0]))
             continue
         origin[c] = levels[len(levels) // 2]
-        spreads[c] = _spread(levels - origin[c], origin[c], label)
-        shapes[c] = (np.abs(levels - origin[c]) / spreads[c] * counts).sum() / counts.sum()
-        found = detect(levels - origin[c], counts)
+        offsets = levels - origin[c]
+        spreads[c] = _spread(offsets, origin[c], label)
+        shapes[c] = (np.abs(offsets) / spreads[c] * counts).sum() / counts.sum()
+        found = detect(offsets, counts)
         found = Rounding(found.step, levels[: len(found.levels)]) if listed else found
         found = found if found.step >= least_step else Rounding(least_step, levels[:0])
         rounding.append(found if given is None else Rounding(given, levels[:0]))

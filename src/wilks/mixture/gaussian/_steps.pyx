@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, M_PI, log
 import numpy as np
 
 from wilks._compiled.linalg cimport (
-    add_scaled, copy, dot, log_determinant, multiply, scale, set_diagonal, whiten,
+    add_scaled, copy, dot, log_determinant, scale, set_diagonal, square_lower, whiten,
     whiten_with_ridge, whitened_trace,
 )
 from wilks._compiled.streams cimport Stream, fill_normal
@@ -17,6 +17,8 @@ from wilks.mixture.gaussian._bounds cimport is_noise
 from wilks.mixture.gaussian._record cimport (
     anchor_of, covariance_of, log_constant_of, log_det_of, mean_of, record_size, whitener_of,
 )
+
+from wilks.mixture.gaussian.models import shares_no_parameter
 
 cdef double LOG_2_PI = log(2.0 * M_PI)
 # A component with less than this share of the rows keeps its mean and covariance.
@@ -42,7 +44,7 @@ cdef class Gaussian(Family):
         self.shapes = Shapes(model, d, capacity)
         self.bounds = Bounds(self.shapes, capacity, least_variances, spreads, size_floor, ratio)
         self.options = DIAGONAL if self.shapes.diagonal else 0
-        self.penalty, self.separable = penalty, "E" not in model and not ratio
+        self.penalty, self.separable = penalty, shares_no_parameter(model) and not ratio
         self.anchors = self.memory.take(capacity * self.record)
         self.scatters = self.memory.take(capacity * d * d)
         self.sizes = self.memory.take(capacity)
@@ -314,7 +316,7 @@ cdef inline void penalise(Gaussian family, double* theta, Py_ssize_t k, Py_ssize
         own, least, nearest = theta + j * record_size(d), INFINITY, 0
         whitener = whitener_of(own, d)
         if wide:
-            multiply(whitener, True, whitener, False, d, d, d, 1.0, False, family.precision)
+            square_lower(whitener, d, family.precision)
         for m in range(family.n_anchors):
             anchor = family.anchors + m * record_size(d)
             divergence = log_det_of(own, d)[0] - log_det_of(anchor, d)[0] + (

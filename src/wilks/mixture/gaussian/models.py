@@ -44,6 +44,10 @@ def has_equal_covariances(model: str) -> bool:
 
 
 @functools.cache
+def shares_no_parameter(model: str) -> bool:
+    return "E" not in model
+
+
 def is_nested(null: str, k: int, alternative: str) -> bool:
     """Whether any k covariances of model `null` also follow `alternative`."""
     if k == 1:

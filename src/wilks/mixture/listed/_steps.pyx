@@ -16,7 +16,7 @@ from wilks.mixture.core._family cimport (
     COLLAPSED, COST, FLAGS, ON_RATIO, ON_SCALE_FLOOR, ON_SIZE_FLOOR, TILE, WAIVED, WEIGHT, WEIGHTED,
     flagged, raise_flag, size_factor,
 )
-from wilks.mixture.core._rows cimport Table
+from wilks.mixture.core._rows cimport Table, padded
 
 
 cdef inline double sum_of(const double* shares, Py_ssize_t n) noexcept nogil:
@@ -76,7 +76,7 @@ cdef class Listed(Family):
 
     cdef int load(self, Table rows) except -1 nogil:
         cdef Py_ssize_t j, i
-        self.rows, self.pitch = rows, (rows.n + 7) // 8 * 8 + 16
+        self.rows, self.pitch = rows, padded(rows.n)
         if self.pitch > self.room:
             with gil:
                 self.room = max(self.pitch, 2 * self.room)
