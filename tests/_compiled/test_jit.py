@@ -17,7 +17,7 @@ def test_a_change_in_any_kernel_source_misses_the_cache(monkeypatch, tmp_path):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
     def hits(digest):
-        monkeypatch.setattr(jit_module, "_source_digest", lambda: digest)
+        monkeypatch.setattr(jit_module, "_source_digest", lambda family: digest)
 
         @jit_module.jit("float64(float64)")
         def double(x):

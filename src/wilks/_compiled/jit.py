@@ -13,10 +13,10 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 
 
 @functools.cache
-def _source_digest() -> str:
-    """A digest of every file that holds Numba code."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+def _source_digest(family: str) -> str:
+    """A digest of every file whose Numba code a kernel of this family can reach."""
+    digest, shared = hashlib.sha256(), Path(__file__).parent
+    for path in sorted({*shared.glob("*.py"), *(shared.parent / family).rglob("*.py")}):
         source = path.read_bytes()
         if b"numba" in source or b"_compiled.jit" in source:
             digest.update(source)
@@ -50,7 +50,8 @@ def jit(
         # The digest makes a change to a helper elsewhere miss; the constants give each
         # specialisation its own file, so that processes do not race for one index.
         constants = [str(cell.cell_contents) for cell in function.__closure__ or () if cache]
-        function.__qualname__ = "_".join([function.__name__, *constants, _source_digest()])
+        digest = _source_digest(function.__module__.removeprefix("wilks.").partition(".")[0])
+        function.__qualname__ = "_".join([function.__name__, *constants, digest])
         decorator = numba.cfunc if callback else functools.partial(numba.njit, nogil=True)
         try:
             return decorator(signature, cache=cache, **_OPTIONS)(function)

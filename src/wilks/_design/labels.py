@@ -90,3 +90,35 @@ def _require_one_spelling(labels: list[Any], name: Hashable) -> None:
                 f"Column {name!r} has the levels {first!r} and {label!r}, which differ only in "
                 "letter case or spaces. Spell each level in one way."
             )
+
+
+def by_label(values: Any, labels: pd.Index | None, name: str, *, axis: int = 0) -> Any:
+    """A Series or frame in the order of `labels` along `axis`; anything else as it is.
+
+    Position decides only where one side has no labels of its own: `labels` is None, or the two
+    disagree and one of them merely counts from zero.
+    """
+    if labels is None or not isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    own = values.axes[axis]
+    if own.equals(labels):
+        return values
+    ours, theirs = pd.Index(map(plain, labels)), pd.Index(map(plain, own))
+    for have, wanted in (own, labels), (theirs, ours):
+        if have.is_unique and (places := have.get_indexer(wanted)).min(initial=0) >= 0:
+            return values.take(places, axis)
+    if len(own) == len(labels) and any(_counts_from_zero(index) for index in (own, labels)):
+        return values
+    if not theirs.is_unique:
+        raise ValueError(
+            f"{name} has the label {listed(own[theirs.duplicated()].unique(), 3)} more than once, "
+            "so it cannot be matched by label. Make its labels unique, or pass an array."
+        )
+    raise ValueError(
+        f"{name} has no entry for {listed(labels[~ours.isin(theirs)])}; its labels are "
+        f"{listed(own)}. Give it the same labels, or pass an array to match by position."
+    )
+
+
+def _counts_from_zero(index: pd.Index) -> bool:
+    return index.equals(pd.RangeIndex(len(index)))
