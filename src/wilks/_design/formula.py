@@ -7,7 +7,8 @@ It would also drop incomplete rows and keep unused levels, so columns are prepar
 
 import functools
 import re
-from collections.abc import Hashable, Iterable, Mapping
+import unicodedata
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +17,21 @@ import numpy as np
 import pandas as pd
 
 from wilks._arrays import Floats
-from wilks._design.labels import as_factor, find_label, is_factor, plain, require_complete
+from wilks._design.labels import (
+    as_factor,
+    by_label,
+    find_label,
+    is_factor,
+    native,
+    plain,
+    require_complete,
+    tidy,
+)
+from wilks._design.namespace import Namespace, callers_names
 from wilks._text import listed
 
 MOST_COLUMNS = 2_000
-_PLACEHOLDER = re.compile(r"_column([0-9]+)_")
+PLACEHOLDER = re.compile(r"_column([0-9]+)_")
 _parse = functools.lru_cache(formulaic.Formula)
 
 
@@ -30,35 +41,49 @@ def substitute(text: str, names: Iterable[Hashable]) -> tuple[str, list[Hashable
     A name may be in backticks, or in another letter case where that is unambiguous.
     """
     names, used = list(names), []
+    text = re.sub(r"""(?<![\w.])Q\(\s*(['"])(.*?)\1\s*\)""", r"`\2`", text)
+    text = unicodedata.normalize("NFC", text)
     known = {plain(name) for name in names}
     # A name such as "a + b" or "a:b" beside columns a and b needs backticks, as does a number.
     bare = [
         name
-        for name in known
+        for name in map(tidy, names)
         if name.isidentifier()
-        or any(word not in known and not word.isdigit() for word in re.findall(r"\w+", name))
+        or any(plain(w) not in known and not w.isdigit() for w in re.findall(r"\w+", name))
     ]
     spelled = "|".join(
         r"\s+".join(map(re.escape, name.split())) for name in sorted(bare, key=len, reverse=True)
     )
-    pattern = (
-        rf"""`([^`]*)`|(?<![\w.])({spelled or "(?!)"})(?![\w.(]|\s*=[^=])|'[^']*'|"[^"]*\x22"""
-    )
+    pattern = rf"""`([^`]*)`|(?<![\w.])({spelled or "(?!)"})(?![\w(]|\s*=[^=])|'[^']*'|"[^"]*\x22"""
 
     def replace(match: re.Match[str]) -> str:
         if match.lastindex is None:
             return match.group()
-        name = find_label(match.group(match.lastindex), names, "column")
+        word = match.group(match.lastindex)
+        name = find_label(word, names, "column")
+        if match.lastindex == 2 and not _means_column(word, name, text, match.end()):
+            return word
         if name not in used:
             used.append(name)
         return f"_column{used.index(name)}_"
 
-    return re.sub(pattern, replace, text, flags=re.IGNORECASE), used
+    # re.sub would put a frame of its own between us and the caller.
+    return re.compile(pattern, re.IGNORECASE).sub(replace, text), used
 
 
-def restore(text: str, used: list[Hashable]) -> str:
+def _means_column(word: str, column: Hashable, text: str, end: int) -> bool:
+    """Whether a word that matches a column stands for it."""
+    if attribute := re.match(r"\.(\w*)", text[end:]):  # age.mean(), but not np.mean(age)
+        return word not in ("np", "pd") and hasattr(pd.Series, attribute.group(1))
+    # In I(t - T), the caller's T is not the column t in another case.
+    if word != column and column in re.findall(r"\w+", text):
+        return word not in callers_names(word)
+    return True
+
+
+def restore(text: str, used: Sequence[Hashable]) -> str:
     """Undo `substitute`."""
-    return _PLACEHOLDER.sub(lambda match: str(used[int(match.group(1))]).strip(), text)
+    return PLACEHOLDER.sub(lambda match: str(used[int(match.group(1))]).strip(), text)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -70,40 +95,48 @@ class Evaluated:
     variables: pd.DataFrame  # the prepared columns, under their own names
     levels: Mapping[Hashable, tuple[Any, ...]]  # of each variable that entered as a factor
     terms: frozenset[Hashable]  # the variables that stand bare in the formula
+    origins: Mapping[Hashable, Any]  # of each date or duration, which is in days since then
+    namespace: Namespace  # the caller's constants and functions, as they were
     spec: Any
 
-    def at(self, rows: pd.DataFrame) -> Floats:
-        """The matrix for other rows of `variables`."""
-        return np.asarray(self.spec.get_model_matrix(_with_placeholders(rows)), dtype=np.float64)
 
-
-def _with_placeholders(variables: pd.DataFrame) -> pd.DataFrame:
+def with_placeholders(variables: pd.DataFrame) -> pd.DataFrame:
     return variables.set_axis([f"_column{i}_" for i in range(variables.shape[1])], axis=1)
 
 
 def evaluate(formula: str, data: pd.DataFrame, *, intercept: bool = True) -> Evaluated:
     """The matrix of a right-hand side such as "~ batch + condition"."""
-    left, _, right = formula.rpartition("~")
+    left, _, right = formula.partition("~") if _has_tilde(formula) else ("", "", formula)
     if left.strip():
         raise ValueError(f"The formula {formula!r} must have nothing before the '~'.")
     text, used = substitute(right, data.columns)
+    namespace, columns = callers_names(text), list(data.columns)
+    if outside := _one_value_a_row(namespace, data.index):
+        data = data.assign(**outside)
+        text, used = substitute(right, data.columns)
+        namespace = callers_names(text)
     if "|" in text and not re.search(r"\w\([^)]*\|", text):
         raise ValueError(f"The formula {formula!r} has a '|', but only fixed terms belong here.")
+    given = {name: native(_one_column(data, name)) for name in used}
+    origins = {name: column.min() for name, column in given.items() if column.dtype.kind in "mM"}
     variables = pd.DataFrame(
-        {name: _prepare(data[name], name, f"C(_column{i}_" in text) for i, name in enumerate(used)},
+        {
+            name: _prepare(given[name], name, f"C(_column{i}_" in text)
+            for i, name in enumerate(used)
+        },
         index=pd.RangeIndex(len(data)),
     )
-    renamed = _with_placeholders(variables)
+    renamed = with_placeholders(variables)
     try:
         parsed = _parse(text if intercept else f"0 + {text}")
+        _require_columns(parsed, formula, columns)
         _require_modest(parsed, renamed, formula)
-        with np.errstate(all="ignore"):
-            built = parsed.get_model_matrix(renamed, context={}, output="numpy", na_action="ignore")
+        built = build(parsed, renamed, namespace)
     except (formulaic.errors.FormulaicError, SyntaxError) as error:
         cause = restore(str(error).splitlines()[0], used)
         raise ValueError(
             f"The formula {formula!r} could not be evaluated. {cause} The columns are "
-            f"{listed(data.columns, 20)}."
+            f"{listed(columns, 20)}."
         ) from error
     spec = built.model_spec
     names = tuple(restore(name, used) for name in spec.column_names)
@@ -117,11 +150,54 @@ def evaluate(formula: str, data: pd.DataFrame, *, intercept: bool = True) -> Eva
     levels = {
         used[int(found.group(1))]: tuple(state.levels)
         for factor, state in spec.factor_contrasts.items()
-        if (found := re.match(rf"(?:C\()?{_PLACEHOLDER.pattern}(?:[,)]|$)", factor.expr))
+        if (found := re.match(rf"(?:C\()?{PLACEHOLDER.pattern}(?:[,)]|$)", factor.expr))
     }
-    bare = [_PLACEHOLDER.fullmatch(factor.expr) for factor in spec.factors]
+    bare = [PLACEHOLDER.fullmatch(factor.expr) for factor in spec.factors]
     terms = frozenset(used[int(found.group(1))] for found in bare if found)
-    return Evaluated(matrix, names, variables, levels, terms, spec)
+    return Evaluated(matrix, names, variables, levels, terms, origins, namespace, spec)
+
+
+def build(parsed: Any, renamed: pd.DataFrame, namespace: Namespace) -> Any:
+    """formulaic's matrix, with every row kept."""
+    with np.errstate(all="ignore"):
+        return parsed.get_model_matrix(
+            renamed, context=namespace, output="numpy", na_action="ignore"
+        )
+
+
+def _has_tilde(formula: str) -> bool:
+    """Whether there is a '~' before any call, inside which it would be Python's negation."""
+    before = formula.partition("~")[0]
+    return before != formula and before.count("(") == before.count(")")
+
+
+def _one_value_a_row(namespace: Namespace, index: pd.Index) -> dict[str, Any]:
+    """The caller's vectors that serve as columns."""
+    found = {}
+    for name, value in namespace.items():
+        if isinstance(value, pd.Series) and len(value) >= len(index):
+            found[name] = by_label(value, index, name).array
+        elif isinstance(value, np.ndarray | pd.Categorical) and value.shape == index.shape:
+            found[name] = value
+    return found
+
+
+def _one_column(data: pd.DataFrame, name: Hashable) -> pd.Series:
+    column = data[name]
+    if column.ndim != 1:
+        raise ValueError(f"More than one column is called {name!r}. Rename or drop all but one.")
+    return column
+
+
+def _require_columns(parsed: Any, formula: str, columns: Sequence[Hashable]) -> None:
+    """Refuse a bare name that is no column, whatever else the caller has by that name."""
+    for term in parsed:
+        for factor in term.factors:
+            if factor.eval_method.value == "lookup" and not PLACEHOLDER.search(factor.expr):
+                raise ValueError(
+                    f"The formula {formula!r} could not be evaluated: {factor.expr!r} is not a "
+                    f"column. Add it to the table, or use one of {listed(columns, 20)}."
+                )
 
 
 def _prepare(column: pd.Series, name: Hashable, coded: bool) -> Any:
@@ -159,7 +235,7 @@ def _require_modest(parsed: Any, variables: pd.DataFrame, formula: str) -> None:
     for term in parsed:
         width = 1
         for factor in term.factors:
-            for found in _PLACEHOLDER.finditer(factor.expr):
+            for found in PLACEHOLDER.finditer(factor.expr):
                 coded = factor.expr.startswith("C(")
                 width *= (
                     variables[found.group()].nunique() if coded else sizes.get(found.group(), 1)

@@ -1,8 +1,11 @@
 """Names and factor levels as people type them."""
 
+import numbers
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable
-from typing import Any
+from decimal import Decimal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,10 +13,21 @@ import pandas as pd
 from wilks._arrays import Integers
 from wilks._text import listed
 
+# A byte-order mark and a zero-width space, which files and web pages leave in labels.
+_INVISIBLE = dict.fromkeys([0xFEFF, 0x200B])
+
+
+def tidy(label: object) -> str:
+    """A label without stray spaces, and with one encoding of each accent."""
+    text = str(label)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    return " ".join(text.split())
+
 
 def plain(label: object) -> str:
-    """A label without its letter case and stray spaces."""
-    return " ".join(str(label).split()).casefold()
+    """A tidy label without its letter case."""
+    return tidy(label).casefold()
 
 
 def find_label(wanted: object, labels: Iterable[Any], what: str) -> Any:
@@ -34,8 +48,26 @@ def _natural_order(label: object) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
+def native(column: pd.Series) -> pd.Series:
+    """Decimals, dates and durations held as Python objects, in NumPy's types for them."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype):
+        return column
+    values = column.astype(object)
+    kind = pd.api.types.infer_dtype(values)
+    if kind in ("date", "datetime", "datetime64"):
+        return pd.to_datetime(values, utc=True).dt.tz_localize(None)
+    if kind in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(values)
+    if kind in ("decimal", "mixed", "mixed-integer") and all(
+        isinstance(value, numbers.Real | Decimal) for value in values.dropna()
+    ):
+        return values.where(values.notna(), np.nan).astype(np.float64)
+    return column
+
+
 def is_factor(column: pd.Series) -> bool:
     """Whether a column holds labels rather than quantities."""
+    column = native(column)
     if column.dtype == object:
         return pd.api.types.infer_dtype(column) not in (
             "integer",
@@ -88,11 +120,12 @@ def _require_one_spelling(labels: list[Any], name: Hashable) -> None:
         if (first := spellings.setdefault(plain(label), label)) != label:
             raise ValueError(
                 f"Column {name!r} has the levels {first!r} and {label!r}, which differ only in "
-                "letter case or spaces. Spell each level in one way."
+                "letter case or spaces, or in how an accent is encoded. Spell each level in one "
+                "way."
             )
 
 
-def by_label(values: Any, labels: pd.Index | None, name: str, *, axis: int = 0) -> Any:
+def by_label(values: Any, labels: pd.Index | None, name: str, *, axis: Literal[0, 1] = 0) -> Any:
     """A Series or frame in the order of `labels` along `axis`; anything else as it is.
 
     Position decides only where one side has no labels of its own: `labels` is None, or the two
@@ -103,10 +136,11 @@ def by_label(values: Any, labels: pd.Index | None, name: str, *, axis: int = 0) 
     own = values.axes[axis]
     if own.equals(labels):
         return values
-    ours, theirs = pd.Index(map(plain, labels)), pd.Index(map(plain, own))
-    for have, wanted in (own, labels), (theirs, ours):
-        if have.is_unique and (places := have.get_indexer(wanted)).min(initial=0) >= 0:
-            return values.take(places, axis)
+    if own.is_unique and (places := own.get_indexer(labels)).min(initial=0) >= 0:
+        return values.take(places, axis)
+    ours, theirs = (pd.Index([plain(label) for label in index]) for index in (labels, own))
+    if theirs.is_unique and (places := theirs.get_indexer(ours)).min(initial=0) >= 0:
+        return values.take(places, axis)
     if len(own) == len(labels) and any(_counts_from_zero(index) for index in (own, labels)):
         return values
     if not theirs.is_unique:

@@ -10,6 +10,8 @@ import pandas as pd
 
 from wilks._arrays import Booleans, Floats
 from wilks._design.formula import MOST_COLUMNS, Evaluated, evaluate
+from wilks._design.labels import by_label
+from wilks._design.prediction import Predictor
 from wilks._design.spaces import orthonormalise
 from wilks._text import listed
 
@@ -41,6 +43,12 @@ class Design:
     def levels(self) -> Mapping[Hashable, tuple[Any, ...]]:
         """Each factor's levels."""
         return {} if self.formula is None else self.formula.levels
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The formula, for other rows."""
+        assert self.formula is not None
+        return Predictor(self.formula)
 
     @cached_property
     def inverse_triangle(self) -> Floats:
@@ -97,12 +105,7 @@ def read_design(design: Any, data: pd.DataFrame, name: str = "design") -> Design
     names = None
     if isinstance(design, pd.DataFrame):
         names = tuple(map(str, design.columns))
-        if design.index.is_unique and len(design) == len(data):
-            if data.index.isin(design.index).all():
-                design = design.loc[data.index]
-            elif not any(isinstance(t.index, pd.RangeIndex) for t in (design, data)):
-                strays = listed(design.index.difference(data.index))
-                raise ValueError(f"The rows {strays} of {name} are not among the samples.")
+        design = by_label(design, data.index, name)
     try:
         matrix = np.array(design, dtype=np.float64)
     except (TypeError, ValueError) as error:
