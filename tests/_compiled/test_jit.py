@@ -1,4 +1,8 @@
+import errno
+import itertools
+
 import numba
+import pytest
 
 from wilks._compiled import jit as jit_module
 
@@ -26,3 +30,36 @@ def test_a_change_in_any_kernel_source_misses_the_cache(monkeypatch, tmp_path):
         return sum(double.stats.cache_hits.values())
 
     assert [hits("old"), hits("old"), hits("new")] == [0, 1, 0]
+
+
+def doubled(kind):
+    """Compiles a new kernel; returns its answer for 2, and whether it came from the cache."""
+
+    @jit_module.jit(None if kind == "lazy" else "float64(float64)", callback=kind == "callback")
+    def double(x):
+        return 2 * x
+
+    if kind == "callback":
+        return double.ctypes(2.0), bool(double.cache_hits)
+    return double(2.0), bool(double.stats.cache_hits)
+
+
+@pytest.mark.parametrize("kind", ["lazy", "eager", "callback"])
+def test_a_damaged_cache_file_is_replaced(kind, monkeypatch, tmp_path):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert doubled(kind) == (4.0, False)
+    for suffix, share in itertools.product(["nbi", "nbc"], [0, 0.5]):
+        (path,) = tmp_path.rglob(f"*.{suffix}")
+        path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+        assert [doubled(kind), doubled(kind)] == [(4.0, False), (4.0, True)]
+
+
+@pytest.mark.parametrize("kind", ["lazy", "eager", "callback"])
+def test_a_full_disk_leaves_no_index_to_missing_code(kind, monkeypatch, tmp_path):
+    def fail(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(numba.core.caching.IndexDataCacheFile, "_save_data", fail)
+    assert doubled(kind) == (4.0, False)
+    assert not list(tmp_path.rglob("*.nbi"))

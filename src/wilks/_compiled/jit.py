@@ -1,15 +1,44 @@
 """The one way wilks calls Numba: compiler options and a disk cache that can be trusted."""
 
+import contextlib
 import functools
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
+from numba.core.sigutils import normalize_signature
 
 # Division by zero gives inf, as in C. Fusing a multiply and an add is the only liberty taken.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_log = logging.getLogger("wilks")
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, except that a file that cannot be read or written only costs a compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception as error:  # Unpickling a damaged file can raise anything.
+            self._discard(error)
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception as error:  # Saving reads the index too.
+            self._discard(error)
+
+    def _discard(self, error: Exception) -> None:
+        """Numba writes the index before the code, so it may name another entry's old file."""
+        _log.debug("Discarding the cache of %s: %r", self._name, error)
+        with contextlib.suppress(OSError):
+            Path(self._cache_file._index_path).unlink()
 
 
 @functools.cache
@@ -52,10 +81,23 @@ def jit(
         constants = [str(cell.cell_contents) for cell in function.__closure__ or () if cache]
         digest = _source_digest(function.__module__.removeprefix("wilks.").partition(".")[0])
         function.__qualname__ = "_".join([function.__name__, *constants, digest])
-        decorator = numba.cfunc if callback else functools.partial(numba.njit, nogil=True)
-        try:
-            return decorator(signature, cache=cache, **_OPTIONS)(function)
-        except (RuntimeError, OSError):  # No folder is writable, or the disk is full.
-            return decorator(signature, **_OPTIONS)(function)
+        return _compile(function, signature, callback=callback, cache=cache)
 
     return compile_function
+
+
+def _compile(function: Callable[..., Any], signature: Any, *, callback: bool, cache: bool) -> Any:
+    """What Numba's decorators do, with our cache in place before anything is compiled."""
+    if callback:
+        kernel = CFunc(function, normalize_signature(signature), {}, dict(_OPTIONS))
+    else:
+        kernel = numba.njit(nogil=True, **_OPTIONS)(function)
+    if cache and kernel is not function:  # They are the same under NUMBA_DISABLE_JIT.
+        with contextlib.suppress(RuntimeError, OSError):  # No folder is writable.
+            kernel._cache = _ForgivingCache(function)
+    if callback:
+        kernel.compile()
+    elif signature is not None and kernel is not function:
+        kernel.compile(signature)
+        kernel.disable_compile()
+    return kernel
