@@ -34,14 +34,14 @@ NULLS = {
         6,
         {"shared": 0},
         INDEPENDENT,
-        {"random": {"id": "~ 1", "side": "~ 1"}},
+        {"random": {"id": "~ 1", "id:side": "~ 1"}},
     ),
     "two variance components, 300 x 6": (
         300,
         6,
         {"shared": 0},
         INDEPENDENT,
-        {"random": {"id": "~ 1", "side": "~ 1"}},
+        {"random": {"id": "~ 1", "id:side": "~ 1"}},
     ),
     "Kronecker v unstructured, 20 x (2 x 3)": (
         20,

@@ -69,14 +69,13 @@ def test_nested_groups_own_times_and_predictions(structure, group):
     )
     data["eye"] = np.where(data["x"] > 0, "left", "right")
     data["y"] += np.random.default_rng(0).normal(size=48)[2 * data["id"] + (data["x"] > 0)]
-    found = fit(data, "y ~ t", structure=structure, random={"id": "~ x", "eye": "~ 1"}, group=group)
+    random = {"id": "~ x", "id:eye": "~ 1"}
+    found = fit(data, "y ~ t", structure=structure, random=random, group=group)
     z, x = (np.column_stack([np.ones(len(data)), data[name]]) for name in "xt")
     parts = np.zeros((3, len(data), len(data)))
     for row, arm in enumerate(["control", "drug"] if group else [None]):
         together = naive.same(data["id"]) * ((data["arm"] == arm).to_numpy() if group else 1)
-        g, inner = (
-            found.random_covariance[k].loc[arm or slice(None)].to_numpy() for k in ("id", "eye")
-        )
+        g, inner = (found.random_covariance[k].loc[arm or slice(None)].to_numpy() for k in random)
         residual = naive.structure(structure, np.atleast_2d(found.parameters)[row], np.arange(9))
         visits = data["t"].astype(int)
         parts += together * np.array(
@@ -90,7 +89,7 @@ def test_nested_groups_own_times_and_predictions(structure, group):
     np.testing.assert_allclose(
         (effects["id"].loc[data["id"]] * z).sum(axis=1), parts[0] @ u, atol=1e-8
     )
-    eyes = effects["eye"].loc[pd.MultiIndex.from_frame(data[["id", "eye"]])]
+    eyes = effects["id:eye"].loc[pd.MultiIndex.from_frame(data[["id", "eye"]])]
     np.testing.assert_allclose(eyes["Intercept"], parts[1] @ u, atol=1e-8)
     np.testing.assert_allclose(found.conditional_residuals, parts[2] @ u, atol=1e-8)
     assert (found.normalized_residuals**2).sum() == pytest.approx(u @ parts[2] @ u)

@@ -107,7 +107,7 @@ def test_an_unidentified_parameter_needs_the_bootstrap():
 def test_weights_for_several_bounds_match_the_simulated_law():
     data = naive.trial(100_000, slope=0).assign(half=lambda d: d["t"] // 2)
     null = fit("independent", data)
-    for random in "~ t", {"id": "~ 1", "half": "~ 1"}:
+    for random in "~ t", {"id": "~ 1", "id:half": "~ 1"}:
         alternative = fit("independent", data, random=random)
         weights = null.relation(alternative).chi_bar
         simulated = wilks.lrt(

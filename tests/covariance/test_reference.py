@@ -27,9 +27,15 @@ def fit_of(name):
     if "components" in case:
         options |= {
             "structure": None,
-            "random": {c.split(":")[-1]: "~ 1" for c in case["components"]},
+            "random": dict.fromkeys(case["components"], "~ 1"),
         }
     return covariance.fit(case["formula"], read_table(f"covariance/{case['data']}"), **options)
+
+
+def test_every_kind_of_case_was_read():
+    assert {case["method"] for case in CASES.values()} == {"ml", "reml"}
+    assert any("p_exact_f" in case for case in TESTS)
+    assert any("p_exact_f" not in c and "rlrsim" in c and "independent" in c["null"] for c in TESTS)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,21 +1,19 @@
 """The functions that users call."""
 
-import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from wilks._arguments import choice, whole_number
-from wilks._design.frames import from_polars
+from wilks._progress import progress_bar
 from wilks._text import listed
 from wilks._warnings import ConvergenceWarning, warn
 from wilks.covariance._fit import CovarianceFit
-from wilks.covariance._model import mentioned_columns, read_model
+from wilks.covariance._model import Model, mentioned_columns, read_model
 from wilks.covariance._solve import MAX_ITER, solve
-from wilks.covariance._study import read_study, require_size
+from wilks.covariance._study import read_study, read_table
+from wilks.covariance._wide import read_wide
 from wilks.covariance.structures import CROSSED, NAMES, Structure, read_structure
 from wilks.inference import Comparison, compare
 from wilks.inference.criteria import CRITERIA
@@ -34,6 +32,7 @@ def fit(
     group: Hashable | None = None,
     method: str = "reml",
     max_iter: int = MAX_ITER,
+    progress: bool | None = None,
 ) -> CovarianceFit:
     """Fit a linear model whose errors are correlated within subjects.
 
@@ -53,15 +52,28 @@ def fit(
         "block_diagonal", or a `Structure`.
     random
         Each subject's random effects, such as "~ 1 + time". For groups within subjects, a dict
-        such as {"batch": "~ 1", "cask": "~ 1"}. They add to the structure.
+        such as {"batch": "~ 1", "batch:cask": "~ 1"}. They add to the structure.
     group
         A column, constant within subjects, each of whose levels gets its own covariance.
     method
         "reml" or "ml". Comparing different means needs "ml".
+    progress
+        Whether to count the iterations. By default a long fit does, in a terminal or notebook.
     """
     restricted, max_iter = _read_method(method, max_iter)
-    study = read_study(formula, data, subject, time, mentioned_columns(random, group))
-    result = CovarianceFit(solve(read_model(study, structure, random, group), restricted, max_iter))
+    table = read_table(data)
+    study = read_study(
+        formula, table, subject, time, mentioned_columns(table.columns, random, group)
+    )
+    return _fit_model(read_model(study, structure, random, group), restricted, max_iter, progress)
+
+
+def _fit_model(
+    model: Model, restricted: bool, max_iter: int, progress: bool | None
+) -> CovarianceFit:
+    # The number of iterations is not known beforehand.
+    with progress_bar(0, "iteration", progress) as advance:
+        result = CovarianceFit(solve(model, restricted, max_iter, partial(advance, 1)))
     if result.unusable:
         warn(f"The fit of {result.name} is incomplete. {result.unusable}", ConvergenceWarning)
     return result
@@ -71,43 +83,20 @@ def fit_wide(
     y: Any,
     *,
     structure: str | Structure | None = None,
-    random: str | None = None,
+    random: str | Mapping[Any, str] | None = None,
     method: str = "reml",
     max_iter: int = MAX_ITER,
+    progress: bool | None = None,
 ) -> CovarianceFit:
     """Fit a matrix of subjects by occasions, with a mean for each occasion. NaN is a missed visit.
 
-    The columns are in time order. Numeric column labels are the times, and `random` can refer to
-    them as `time`. Two levels of labels are crossed factors.
+    Column labels that are numbers or dates are the times, and `random` can refer to them as `time`.
+    Other columns are in time order, or in that of their ordered categories. Two levels of labels
+    are crossed factors.
     """
-    if np.ndim(y) != 2:
-        raise ValueError(
-            f"y must be a matrix of subjects by occasions, not of shape {np.shape(y)}."
-        )
-    require_size(math.prod(np.shape(y)))
-    wide = pd.DataFrame(from_polars(y))
-    if not wide.columns.is_unique:
-        raise ValueError(
-            f"The occasion {listed(wide.columns[wide.columns.duplicated()])} appears twice."
-        )
-    n, m = wide.shape
-    long = {"y": wide.to_numpy().ravel(), "subject": np.repeat(np.arange(n), m)}
-    times = (
-        ["time"]
-        if wide.columns.nlevels == 1
-        else [f"time{i + 1}" for i in range(wide.columns.nlevels)]
-    )
-    for level, name in enumerate(times):
-        labels = wide.columns.get_level_values(level)
-        column = (
-            labels
-            if labels.dtype.kind in "iuf"
-            else pd.Categorical(labels, labels.unique(), ordered=True)
-        )
-        long[name] = column.take(np.tile(np.arange(m), n))  # type: ignore[assignment]
-    formula = "y ~ " + " * ".join(f"C({name})" for name in times)
-    options: dict[str, Any] = {"structure": structure, "random": random, "method": method}
-    return fit(formula, long, subject="subject", time=times, max_iter=max_iter, **options)
+    restricted, max_iter = _read_method(method, max_iter)
+    study = read_wide(y, random)
+    return _fit_model(read_model(study, structure, random, None), restricted, max_iter, progress)
 
 
 def select(
@@ -122,6 +111,7 @@ def select(
     group: Hashable | None = None,
     method: str = "reml",
     max_iter: int = MAX_ITER,
+    progress: bool | None = None,
 ) -> Comparison:
     """Fit several covariance models of one mean, and rank them by "aic", "aicc", "bic" or "sabic".
 
@@ -132,19 +122,25 @@ def select(
     by = choice("by", by, CRITERIA)
     restricted, max_iter = _read_method(method, max_iter)
     candidates = _read_candidates(structures, time, {"random": random, "group": group})
-    mentioned = " ".join(mentioned_columns(c["random"], c["group"]) for c in candidates.values())
-    study = read_study(formula, data, subject, time, mentioned)
+    table = read_table(data)
+    mentioned = " ".join(
+        mentioned_columns(table.columns, own["random"], own["group"]) for own in candidates.values()
+    )
+    study = read_study(formula, table, subject, time, mentioned)
     fits, failures = {}, {}
-    for name, options in candidates.items():
-        try:
-            result = CovarianceFit(solve(read_model(study, **options), restricted, max_iter))
-        except ValueError as error:
-            failures[name] = str(error)
-            continue
-        if result.unusable:
-            failures[name] = result.unusable
-        else:
-            fits[name] = result
+    with progress_bar(len(candidates), "model", progress) as advance:
+        for name, options in candidates.items():
+            try:
+                model = read_model(study, **options)
+                result = CovarianceFit(solve(model, restricted, max_iter, partial(advance, 0)))
+            except ValueError as error:
+                failures[name] = str(error)
+            else:
+                if result.unusable:
+                    failures[name] = result.unusable
+                else:
+                    fits[name] = result
+            advance(1)
     if not fits:
         raise ValueError(f"No model could be fitted. {next(iter(failures.values()))}")
     return replace(compare(fits, by=by), failures=failures)
@@ -175,7 +171,9 @@ def _read_candidates(
             raise ValueError(
                 f"A model's options are {listed(_MODEL_OPTIONS)}, not {listed(strays)}."
             )
-        structure = read_structure(own.get("structure") or "independent")
+        structure = read_structure(
+            "independent" if own.get("structure") is None else own["structure"]
+        )
         extras = [f"{key}={own[key]!r}" for key in ("random", "group") if own.get(key) is not None]
         name = ", ".join([structure.name, *extras]) if name is None else name
         if name in candidates:

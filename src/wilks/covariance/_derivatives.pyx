@@ -7,6 +7,7 @@ from libc.string cimport memset
 
 from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport add_scaled, dot, multiply, scale
+from wilks.covariance._products cimport multiply_in_slabs
 
 
 cdef inline int shared_row(const Cell* cells, int at) noexcept nogil:
@@ -83,6 +84,7 @@ cdef class Derivatives:
         cdef Py_ssize_t m = self.m, a, b, k, other
         cdef double* product = self.squares
         cdef double* half = self.squares + m * m
+        cdef double* spent = &self.work_done
         cdef Cell* cell
         cdef int at
         self.find_spokes(whitener)
@@ -98,18 +100,18 @@ cdef class Derivatives:
                 product[cell.j * m + cell.i] += cell.value
                 at = cell.following
             if chain.links == 1:
-                multiply(precision, False, product, False, m, m, m, worth[0] / chain.n, False, half)
-                multiply(half, False, precision, False, m, m, m, 1.0 / chain.n, False, product)
+                multiply_in_slabs(precision, False, product, False, m, m, m, worth[0] / chain.n, half, spent)
+                multiply_in_slabs(half, False, precision, False, m, m, m, 1.0 / chain.n, product, spent)
             else:
-                multiply(whitener, False, product, False, m, m, m, 1.0, False, half)
-                multiply(half, False, whitener, True, m, m, m, 1.0, False, product)
+                multiply_in_slabs(whitener, False, product, False, m, m, m, 1.0, half, spent)
+                multiply_in_slabs(half, False, whitener, True, m, m, m, 1.0, product, spent)
                 weigh_by_reach(chain, worth, product)
-                multiply(whitener, True, product, False, m, m, m, 1.0, False, half)
-                multiply(half, False, whitener, False, m, m, m, 1.0, False, product)
+                multiply_in_slabs(whitener, True, product, False, m, m, m, 1.0, half, spent)
+                multiply_in_slabs(half, False, whitener, False, m, m, m, 1.0, product, spent)
             for other in range(k + 1 + self.n_spokes):
                 b = self.dense[other] if other <= k else self.spokes[other - k - 1].parameter
                 information[max(a, b) * self.stride + min(a, b)] += self.trace(b, product)
-            spend(&self.work_done, m * m * m + 10.0 * self.n_cells)
+            spend(spent, m * m * m + 10.0 * self.n_cells)
         return 0
 
     cdef void find_spokes(self, const double* whitener) noexcept nogil:
@@ -204,7 +206,7 @@ cdef class Derivatives:
                     raw[row * m + cell.j] += cell.value * dual[row * m + cell.i]
                 at = cell.following
             own = self.responses + a * length
-            multiply(raw, False, whitener, True, pattern.stored, m, m, 1.0, False, own)
+            multiply_in_slabs(raw, False, whitener, True, pattern.stored, m, m, 1.0, own, &self.work_done)
             for b in range(a + 1):
                 information[a * self.stride + b] += dot(own, self.responses + b * length, length)
             spend(&self.work_done, length * (m + a))

@@ -29,7 +29,10 @@ class Tabulated(Entries):
 class Sum(Entries):
     def __init__(self, matrices: Floats) -> None: ...
 
-class Crossed(Entries):
+class Product(Entries):
     def __init__(
-        self, outer: Entries | None, outer_values: Floats, inner: Entries, inner_values: Floats
+        self, outer: Entries, outer_values: Floats, inner: Entries, inner_values: Floats
     ) -> None: ...
+
+class Blocks(Entries):
+    def __init__(self, blocks: list[Entries], inner_values: Floats) -> None: ...

@@ -224,50 +224,30 @@ cdef class Sum(Entries):
         return total
 
 
-cdef class Crossed(Entries):
-    """Two factors. Occasion i is level i // inner.m of the outer and i % inner.m of the inner.
-
-    With an outer structure this is the Kronecker product. Without, it is block diagonal, and
-    each block has its own parameters.
-    """
+cdef class Product(Entries):
+    """A Kronecker product. Occasion i is level i // inner.m of the outer and i % inner.m of the inner."""
 
     cdef Entries outer, inner
     cdef const double[::1] outer_values, inner_values
-    cdef bint wants_slopes
-    cdef Py_ssize_t block
 
     def __init__(self, Entries outer, outer_values, Entries inner, inner_values):
-        cdef Py_ssize_t levels = len(outer_values)
         self.outer, self.outer_values = outer, outer_values
         self.inner, self.inner_values = inner, inner_values
-        size = levels * inner.size if outer is None else outer.size + inner.size
-        most_slopes = inner.most_slopes + (0 if outer is None else outer.most_slopes)
-        Entries.__init__(self, levels * inner.m, size, most_slopes)
+        Entries.__init__(
+            self, outer.m * inner.m, outer.size + inner.size, outer.most_slopes + inner.most_slopes
+        )
 
     cdef int prepare(self, const double* theta, Py_ssize_t first, bint slopes) except -1 nogil:
-        self.wants_slopes, self.block = slopes, 0
-        if self.outer is None:
-            self.inner.prepare(theta, first, slopes)
-        else:
-            self.outer.prepare(theta, first, slopes)
-            self.inner.prepare(theta, first + self.outer.size, slopes)
-        return Entries.prepare(self, theta, first, slopes)
+        self.outer.prepare(theta, first, slopes)
+        return self.inner.prepare(theta, first + self.outer.size, slopes)
 
     cdef double entry(self, Place a, Place b, Slopes* slopes) noexcept nogil:
         cdef Py_ssize_t m = self.inner.m, i = a.occasion // m, j = b.occasion // m
         cdef Py_ssize_t start = count_of(slopes), middle
-        cdef double left = 1.0, right
-        if self.outer is not None:
-            left = self.outer.entry(
-                Place(i, self.outer_values[i]), Place(j, self.outer_values[j]), slopes
-            )
-        elif i != j:
-            return 0.0
-        elif i != self.block:
-            self.block = i
-            self.inner.prepare(
-                self.theta - self.first, self.first + i * self.inner.size, self.wants_slopes
-            )
+        cdef double left, right
+        left = self.outer.entry(
+            Place(i, self.outer_values[i]), Place(j, self.outer_values[j]), slopes
+        )
         middle, i, j = count_of(slopes), a.occasion % m, b.occasion % m
         right = self.inner.entry(
             Place(i, self.inner_values[i]), Place(j, self.inner_values[j]), slopes
@@ -275,3 +255,34 @@ cdef class Crossed(Entries):
         scale_slopes(slopes, start, middle, right)
         scale_slopes(slopes, middle, count_of(slopes), left)
         return left * right
+
+
+cdef class Blocks(Entries):
+    """Independent runs of occasions, each with its own copy of one structure and its parameters."""
+
+    cdef list owned
+    cdef void** blocks  # the same objects, where no GIL is needed
+    cdef const double[::1] inner_values
+    cdef Py_ssize_t n_blocks
+
+    def __init__(self, list blocks, inner_values):
+        cdef Entries inner = blocks[0]
+        self.owned, self.n_blocks, self.inner_values = blocks, len(blocks), inner_values
+        Entries.__init__(self, self.n_blocks * inner.m, self.n_blocks * inner.size, inner.most_slopes)
+        self.blocks = <void**>self.memory.take(self.n_blocks)
+        for i, inner in enumerate(blocks):
+            self.blocks[i] = <void*>inner
+
+    cdef int prepare(self, const double* theta, Py_ssize_t first, bint slopes) except -1 nogil:
+        cdef Py_ssize_t i
+        for i in range(self.n_blocks):
+            (<Entries>self.blocks[i]).prepare(theta, first + i * (self.size // self.n_blocks), slopes)
+        return 0
+
+    cdef double entry(self, Place a, Place b, Slopes* slopes) noexcept nogil:
+        cdef Py_ssize_t m = self.inner_values.shape[0], i = a.occasion % m, j = b.occasion % m
+        if a.occasion // m != b.occasion // m:
+            return 0.0
+        return (<Entries>self.blocks[a.occasion // m]).entry(
+            Place(i, self.inner_values[i]), Place(j, self.inner_values[j]), slopes
+        )

@@ -11,13 +11,15 @@ import pandas as pd
 from wilks._arguments import Seed
 from wilks._arrays import Floats, spread_picks
 from wilks._design import contains, read_contrast
+from wilks._design.grid import At
 from wilks._text import Displayed, counted, shown, summary
-from wilks.covariance import _matrices, _means, _rows
+from wilks.covariance import _matrices, _means, _notes, _rows
+from wilks.covariance._model import Model
 from wilks.covariance._nesting import relate
 from wilks.covariance._pair import Pair
 from wilks.covariance._resampling import Resampler, with_subjects
-from wilks.covariance._solve import MAX_ITER, Solution, solve
-from wilks.covariance._study import Study, least_squares_residuals
+from wilks.covariance._solve import Solution, solve
+from wilks.covariance._study import Study
 from wilks.covariance._wald import Satterthwaite, WaldTest
 from wilks.inference import Relation, Replicator
 from wilks.inference.criteria import HasCriteria
@@ -108,6 +110,14 @@ class CovarianceFit(HasCriteria, Displayed):
         return len(self._study.y)
 
     @property
+    def aicc_sizes(self) -> tuple[int, int]:
+        """The parameters and observations of AICc's correction. REML sees what the mean leaves."""
+        k, n = self.n_params, self.n_rows
+        if self._solution.restricted:
+            k, n = self.n_cov_params, n - self.n_mean_params
+        return k, max(n, k + 2)
+
+    @property
     def n_dropped(self) -> int:
         """The rows that have none."""
         return len(self._study.kept) - self.n_rows
@@ -123,56 +133,81 @@ class CovarianceFit(HasCriteria, Displayed):
 
     @property
     def parameters(self) -> Floats:
-        """The residual structure's own parameters, with a row for each group if there are any."""
+        """The residual structure's own parameters, with a row for each group if there are any.
+
+        Those that the data do not determine are NaN.
+        """
         model = self._solution.model
-        rows = self._solution.theta.reshape(-1, model.per_group)[:, : len(model.form.lower)].copy()
+        theta = np.where(self._solution.undetermined, np.nan, self._solution.theta)
+        rows = theta.reshape(-1, model.per_group)[:, : len(model.form.lower)]
         return rows[0] if model.group is None else rows
 
     @property
     def coef(self) -> pd.Series:
-        design = self._study.design
-        return pd.Series(design.inverse_triangle @ self._solution.beta, design.names, name="coef")
+        rows = self._study.design.inverse_triangle
+        unknown, _ = self._solution.identification.contrasts(rows)
+        values = np.where(unknown, np.nan, rows @ self._solution.beta)
+        return pd.Series(values, self._study.design.names, name="coef")
 
     @property
     def coef_cov(self) -> pd.DataFrame:
-        design = self._study.design
-        matrix = (
-            design.inverse_triangle @ self._solution.beta_covariance @ design.inverse_triangle.T
-        )
-        return pd.DataFrame(matrix, design.names, design.names)
+        """NaN unless the fit converged."""
+        rows, names = self._study.design.inverse_triangle, self._study.design.names
+        matrix = rows @ self._solution.beta_covariance @ rows.T
+        unknown = self._solution.identification.contrasts(rows)[1] | (not self.converged)
+        matrix[unknown] = matrix[:, unknown] = np.nan
+        return pd.DataFrame(matrix, names, names)
 
     @cached_property
     def _inference(self) -> Satterthwaite:
+        self._require_maximum()
         return Satterthwaite(self._solution)
+
+    def _require_maximum(self) -> None:
+        if self.unusable:
+            raise ValueError(
+                f"The fit of {self.name} is no maximum, so it gives no tests or intervals. "
+                f"{self.unusable}"
+            )
 
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
         """Each coefficient's t test and confidence interval, with Satterthwaite's df."""
         return self._inference.table(np.eye(self.n_mean_params), self._study.design.names, level)
 
-    def wald(self, contrast: Any, level: float = 0.95) -> WaldTest:
+    def wald(self, contrast: Any, level: float = 0.95, *, at: At = None) -> WaldTest:
         """A t or F test that a contrast is zero.
 
-        It is (factor, level, baseline), the name of a coefficient or factor, an expression in
-        coefficients, a matrix of weights, or a list of several.
+        It is (factor, level, baseline); the name of a coefficient, factor or term; an expression
+        in coefficients; weights on them; or a list of several. A factor's contrast averages over
+        the factors that interact with it, with equal weights, and holds covariates at their mean,
+        unless `at` picks their values, as in at={"week": 8}.
         """
-        return self._inference.test(read_contrast(contrast, self._study.design), level)
+        return self._inference.test(read_contrast(contrast, self._study.design, at), level)
 
-    def marginal_means(self, factor: Hashable, by: Any = None, level: float = 0.95) -> pd.DataFrame:
+    def marginal_means(
+        self, factor: Hashable, by: Any = None, level: float = 0.95, *, at: At = None
+    ) -> pd.DataFrame:
         """The mean at each level of `factor`, within each level of `by`.
 
-        Other factors are averaged over with equal weights, and covariates are at their mean.
+        Other factors are averaged over with equal weights, and covariates are at their mean,
+        unless `at` picks their values, as in at={"age": 60}.
         """
-        cells, rows = _means.marginal_rows(self._study.design, factor, by)
+        cells, rows = _means.marginal_rows(self._study.design, factor, by, at)
         table = _means.tabulate(self._study.design, self._inference, cells, rows, level)
         return table.drop(columns=["statistic", "pvalue"])
 
     def marginal_differences(
-        self, factor: Hashable, by: Any = None, baseline: Any = None, level: float = 0.95
+        self,
+        factor: Hashable,
+        by: Any = None,
+        baseline: Any = None,
+        level: float = 0.95,
+        *,
+        at: At = None,
     ) -> pd.DataFrame:
         """Each marginal mean less that of the baseline, by default the first level."""
-        cells, rows = _means.difference_rows(
-            *_means.marginal_rows(self._study.design, factor, by), baseline
-        )
+        means = _means.marginal_rows(self._study.design, factor, by, at, differences=True)
+        cells, rows = _means.difference_rows(*means, baseline)
         return _means.tabulate(self._study.design, self._inference, cells, rows, level)
 
     @property
@@ -264,16 +299,16 @@ class CovarianceFit(HasCriteria, Displayed):
         return self._study.for_every_row(self._fitted + errors, self._study.response)
 
     def refit(self, data: Any) -> "CovarianceFit":
-        """The same model for other responses, given as `simulate` returns them."""
-        study, y = self._study, np.asarray(data, dtype=np.float64)
-        if y.shape != study.kept.shape or not np.array_equal(np.isfinite(y), study.kept):
-            raise ValueError(
-                f"refit needs {len(study.kept)} responses, missing in the same rows as before."
-            )
-        y = y[study.kept]
-        study = replace(study, y=y, residuals=least_squares_residuals(study.design, y))
-        model = replace(self._solution.model, study=study)
-        return CovarianceFit(solve(model, self._solution.restricted, MAX_ITER))
+        """The same model for other responses, given as `simulate` returns them.
+
+        A Series is matched to the rows by its index.
+        """
+        return self._refitted(replace(self._solution.model, study=self._study.with_responses(data)))
+
+    def _refitted(self, model: Model) -> "CovarianceFit":
+        result = CovarianceFit(solve(model, self._solution.restricted, self._solution.max_iter))
+        result._require_maximum()
+        return result
 
     @property
     def estimates(self) -> pd.Series:
@@ -292,7 +327,7 @@ class CovarianceFit(HasCriteria, Displayed):
         if kind == "parametric":
             return self.refit(self.simulate(rng))
         model, _ = with_subjects(self._solution.model, rng.integers(self.n_obs, size=self.n_obs))
-        return CovarianceFit(solve(model, self._solution.restricted, MAX_ITER))
+        return self._refitted(model)
 
     def resized(self, n: int) -> "CovarianceFit":
         """A fit that only simulates and refits, for `n` subjects like ours; for `wilks.power`."""
@@ -303,7 +338,7 @@ class CovarianceFit(HasCriteria, Displayed):
 
     @property
     def signature(self) -> str:
-        return f"{self._study.formula}; {self.name}"
+        return f"{self._study.formula}; {self._solution.model.signature}"
 
     @property
     def unusable(self) -> str | None:
@@ -312,27 +347,12 @@ class CovarianceFit(HasCriteria, Displayed):
             return None
         return (
             f"It had not converged after {counted(self._solution.n_iter, 'iteration')}. Raise "
-            "max_iter, or choose a smaller structure."
+            "max_iter, or choose a smaller model."
         )
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = [self.unusable] if self.unusable else []
-        if self.n_dropped:
-            notes.append(f"Dropped for a missing response: {counted(self.n_dropped, 'row')}.")
-        if aliases := self._study.design.describe_aliases():
-            notes.append(f"Aliased columns are not counted: {'; '.join(aliases)}.")
-        if unseen := int(np.count_nonzero(np.diag(self._solution.information) == 0)):
-            notes.append(
-                f"Not counted: {counted(unseen, 'covariance parameter')} for visits, or pairs of "
-                "visits, that no subject has."
-            )
-        if self.on_boundary:
-            notes.append(
-                "The estimate is on a boundary, such as a variance of zero or a singular "
-                "random-effects matrix. That is a valid maximum."
-            )
-        return tuple(notes)
+        return (*([self.unusable] if self.unusable else []), *_notes.notes(self._solution))
 
     def __repr__(self) -> str:
         blocks = [
@@ -343,6 +363,8 @@ class CovarianceFit(HasCriteria, Displayed):
         ]
         if baselines := self._study.design.describe_baselines():
             blocks.append(f"baselines: {', '.join(baselines)}")
+        if self._solution.model.form.ranks:
+            blocks.append(_notes.describe_lags(self._solution.model))
         table = pd.DataFrame({"estimate": self.coef, "se": np.sqrt(np.diag(self.coef_cov))})
         blocks.append(shown(table, float_format="%.5g", max_rows=2 * _MOST_PRINTED))
         return summary(f"{self._study.formula}, with covariance {self.name}", blocks, self.notes)

@@ -1,16 +1,13 @@
 """Structures over given occasions: their compiled entries, starts and bounds."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from wilks._arrays import Floats
 from wilks.covariance import _entries
-from wilks.covariance._occasions import Axis, Occasions
-
-if TYPE_CHECKING:
-    from wilks.covariance.structures import Structure
+from wilks.covariance._occasions import Occasions
 
 MOST_PARAMETERS = 3_000
 
@@ -20,6 +17,8 @@ class Form:
 
     # Whether it treats all of a subject's rows alike, so that they can be rotated.
     exchangeable = False
+    # Whether its lags count visits, however far apart they are.
+    ranks = False
     # How many starts its likelihood needs.
     n_starts = 1
     # The number that `_entries.Place` carries for each occasion.
@@ -35,13 +34,19 @@ class Form:
         """Parameters for roughly these variances, and this correlation between neighbours."""
         raise NotImplementedError
 
+    def meaning(self, index: int) -> str:
+        """A parameter in words."""
+        return "a parameter of the structure"
+
 
 class FreeForm(Form):
-    def __init__(self, m: int, diagonal: bool) -> None:
+    def __init__(self, label: str, occasions: Occasions) -> None:
+        m, diagonal, self.occasions = occasions.count(label), label == "diagonal", occasions
         self.values, self.diagonal = np.zeros(m), diagonal
         # With a misspecified mean, any visit's variance can take up the misfit.
         self.n_starts = 4 if diagonal else 1
         require_modest(m if diagonal else m * (m + 1) // 2, m)
+        occasions.require_shared(label, variance_for_each=True)
         self.rows, self.columns = np.diag_indices(m) if diagonal else np.tril_indices(m)
         self.lower = np.where(self.rows == self.columns, 0.0, -np.inf)
         self.upper = np.full(len(self.rows), np.inf)
@@ -54,6 +59,12 @@ class FreeForm(Form):
         scales = np.sqrt(variances[self.rows] * variances[self.columns])
         return np.asarray(scales * rho ** (self.rows - self.columns))
 
+    def meaning(self, index: int) -> str:
+        first, second = (self.occasions.label(at[index]) for at in (self.columns, self.rows))
+        if first == second:
+            return f"the variance at {first}"
+        return f"the covariance of {first} and {second}"
+
 
 class ScaledForm(Form):
     """A correlation structure, with one variance or one for each occasion."""
@@ -62,6 +73,7 @@ class ScaledForm(Form):
         self.by_occasion = label in ("csh", "arh1", "toeplitzh", "antedependence")
         self.kind = {"csh": "cs", "arh1": "ar1", "toeplitzh": "toeplitz"}.get(label, label)
         self.exchangeable = label in ("independent", "cs")
+        self.ranks, self.occasions = self.kind in ("ar1", "toeplitz"), occasions
         self.n_starts = 1 if self.exchangeable else 6 if self.by_occasion else 3
         m = occasions.longest if self.exchangeable else occasions.count(label)
         self.values, self.typical_gap, least = np.ones(m), 1.0, -1.0
@@ -76,6 +88,8 @@ class ScaledForm(Form):
         n_scales = m if self.by_occasion else 1
         self.size = {"independent": 0, "toeplitz": m - 1, "antedependence": m - 1}.get(self.kind, 1)
         require_modest(n_scales + self.size, m)
+        if self.by_occasion or self.kind == "toeplitz":
+            occasions.require_shared(label, variance_for_each=self.by_occasion)
         self.lower = np.append(np.zeros(n_scales), np.full(self.size, least))
         self.upper = np.append(np.full(n_scales, np.inf), np.ones(self.size))
 
@@ -98,6 +112,16 @@ class ScaledForm(Form):
         lags = np.arange(1, self.size + 1) if self.kind == "toeplitz" else np.ones(self.size)
         return np.append(np.sqrt(variances) if self.by_occasion else variances.mean(), rho**lags)
 
+    def meaning(self, index: int) -> str:
+        label, lag = self.occasions.label, index - (len(self.lower) - self.size) + 1
+        if lag < 1:
+            return (
+                f"the standard deviation at {label(index)}" if self.by_occasion else "the variance"
+            )
+        if self.kind == "antedependence":
+            return f"the correlation of {label(lag - 1)} and {label(lag)}"
+        return f"the correlation at lag {lag}" if self.kind == "toeplitz" else "the correlation"
+
 
 class SumForm(Form):
     def __init__(self, matrices: Floats) -> None:
@@ -110,12 +134,16 @@ class SumForm(Form):
     def start(self, variances: Floats, rho: float) -> Floats:
         return np.asarray(variances.sum() / (np.trace(self.matrices) * len(self.lower)))
 
+    def meaning(self, index: int) -> str:
+        return f"the weight of matrix {index}"
+
 
 class CrossedForm(Form):
     def __init__(self, outer: Form | None, levels: int, inner: Form) -> None:
         self.outer, self.levels, self.inner = outer, levels, inner
         parts = [inner] * levels if outer is None else [outer, inner]
         self.values = np.zeros(levels * len(inner.values))
+        self.ranks = any(part.ranks for part in parts)
         self.lower = np.concatenate([part.lower for part in parts])
         self.upper = np.concatenate([part.upper for part in parts])
         # The factors share one scale. Holding the inner one's first variance at one removes it.
@@ -126,9 +154,10 @@ class CrossedForm(Form):
         require_modest(len(self.lower), len(self.values))
 
     def entries(self) -> _entries.Entries:
-        outer = None if self.outer is None else self.outer.entries()
-        values = np.zeros(self.levels) if self.outer is None else self.outer.values
-        return _entries.Crossed(outer, values, self.inner.entries(), self.inner.values)
+        inner, outer = self.inner, self.outer
+        if outer is None:
+            return _entries.Blocks([inner.entries() for _ in range(self.levels)], inner.values)
+        return _entries.Product(outer.entries(), outer.values, inner.entries(), inner.values)
 
     def start(self, variances: Floats, rho: float) -> Floats:
         grid = variances.reshape(self.levels, -1)
@@ -140,64 +169,13 @@ class CrossedForm(Form):
             inner, profile = self.inner.start(np.ones(len(profile)), rho), np.ones(1)
         return np.append(self.outer.start(grid.mean(axis=1) / profile.mean(), rho), inner)
 
-
-class CustomForm(Form):
-    """A user's structure, differentiated numerically."""
-
-    def __init__(self, structure: "Structure", axis: Axis, variance: float) -> None:
-        self.structure, self.values, self.n_starts = structure, axis.times, 2
-        theta = self.start(np.array([variance]), 0.0)
-        bounds = structure.bounds(self.values) or [(None, None)] * len(theta)
-        if len(bounds) != len(theta):
-            raise ValueError(
-                f"{structure.name} has {len(theta)} parameters but {len(bounds)} bounds."
-            )
-        self.lower = np.array([-np.inf if low is None else low for low, _ in bounds], dtype=float)
-        self.upper = np.array([np.inf if high is None else high for _, high in bounds], dtype=float)
-        require_modest(len(theta), len(self.values))
-        matrix = self._matrix(theta)
-        inside = ((self.lower <= theta) & (theta <= self.upper)).all()
-        if matrix.shape != (len(self.values),) * 2 or not (
-            inside and np.allclose(matrix, matrix.T)
-        ):
-            raise ValueError(
-                f"At its start, which must be within its bounds, {structure.name} must give a "
-                f"symmetric matrix over the {len(self.values)} occasions. It gave {matrix.shape}."
-            )
-        # A parameter that starts at zero is a covariance, if a unit change scales with one.
-        self.units = np.where(theta != 0, np.abs(theta), 1.0)
-        for _ in range(4):
-            change = (
-                np.abs(self._slopes(theta, 1e-4) * self.units).max(axis=(0, 1))
-                / np.abs(matrix).max()
-            )
-            self.units *= np.where(theta != 0, 1.0, np.clip(1 / (change + 1e-300), 1e-12, 1e12))
-            self.units = np.minimum(self.units, self.upper - self.lower)
-
-    def _matrix(self, theta: Floats) -> Floats:
-        return np.asarray(self.structure.matrix(theta.copy(), self.values.copy()), dtype=np.float64)
-
-    def _slopes(self, theta: Floats, relative: float) -> Floats:
-        slopes = []
-        for index, step in enumerate(relative * np.diag(self.units)):
-            high, low = np.minimum(theta + step, self.upper), np.maximum(theta - step, self.lower)
-            slopes.append((self._matrix(high) - self._matrix(low)) / (high - low)[index])
-        return np.stack(slopes, axis=2)
-
-    def _tabulate(self, theta: Floats, slopes: bool) -> Floats:
-        with np.errstate(all="ignore"):
-            parts = [
-                self._matrix(theta)[..., None],
-                *([self._slopes(theta, 1e-5)] if slopes else []),
-            ]
-        return np.ascontiguousarray(np.concatenate(parts, axis=2))
-
-    def entries(self) -> _entries.Entries:
-        return _entries.Tabulated(len(self.values), len(self.lower), self._tabulate)
-
-    def start(self, variances: Floats, rho: float) -> Floats:
-        start = self.structure.start(self.values.copy(), float(variances.mean()))
-        return np.array(start, dtype=np.float64, ndmin=1)
+    def meaning(self, index: int) -> str:
+        if self.outer is None:
+            block, index = divmod(index, len(self.inner.lower))
+            return f"{self.inner.meaning(index)} in block {block + 1}"
+        if index < len(self.outer.lower):
+            return f"{self.outer.meaning(index)} in the first factor"
+        return f"{self.inner.meaning(index - len(self.outer.lower))} in the second factor"
 
 
 def require_modest(parameters: int, m: int) -> None:

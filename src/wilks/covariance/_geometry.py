@@ -5,19 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from wilks._arrays import Floats
+from wilks._arrays import Floats, Integers
 from wilks.covariance._likelihood import Likelihood
 from wilks.covariance._model import Model
 
 
-def rank(information: Floats) -> int:
-    """The number of parameters that an information matrix identifies."""
+def independent(information: Floats) -> Integers:
+    """A largest set of parameters that an information matrix identifies."""
     scales = np.sqrt(np.diag(information))
-    seen = scales > 0
-    if not seen.any():
-        return 0
+    seen = np.flatnonzero(scales > 0)
+    if not len(seen):
+        return seen
     correlation = information[seen][:, seen] / scales[seen] / scales[seen, None]
-    return int(linalg.lapack.dpstrf(correlation, tol=1e-9)[2])
+    _, pivots, count, _ = linalg.lapack.dpstrf(correlation, tol=1e-9)
+    return np.sort(seen[pivots[:count] - 1])
+
+
+def rank(information: Floats) -> int:
+    """How many there are."""
+    return len(independent(information))
 
 
 def generic_point(
@@ -97,3 +103,25 @@ def face_at(model: Model, theta: Floats, information: Floats, closeness: float) 
         elif zeros:
             cones.append(list(range(first, first + zeros * (zeros + 1) // 2)))
     return Face(axes, bounded, cones)
+
+
+def bend(model: Model, theta: Floats, face: Face, gradient: Floats) -> Floats:
+    """What a face's curvature adds to the Hessian, in the face's coordinates.
+
+    Singular matrices form a curved surface. To stay on it, an entry e between an eigenvector of
+    size s and one of size zero must come with e^2 / s on the zero's diagonal, which the
+    gradient there makes costly.
+    """
+    added, slopes = np.zeros((len(theta), len(theta))), face.axes.T @ gradient
+    for (first, k), matrix in zip(model.blocks, model.random_matrices(theta), strict=True):
+        rows, columns = np.tril_indices(k)
+        held = [i for i in range(len(rows)) if first + i in face.constrained]
+        if not held:
+            continue
+        zeros, sizes = rows[held[-1]] + 1, np.linalg.eigvalsh(matrix)
+        pull = np.zeros((zeros, zeros))
+        pull[rows[held], columns[held]] = slopes[first + np.array(held)]
+        for i in range(zeros, k):
+            across = slice(first + i * (i + 1) // 2, first + i * (i + 1) // 2 + zeros)
+            added[across, across] = (pull + pull.T) / sizes[i]
+    return added

@@ -20,7 +20,8 @@ cdef class Likelihood:
     cdef bint restricted
     cdef double n_rows, work_done
     # The least share of a variance, or of `small`, that the rows before it leave unexplained.
-    cdef double least_pivot, small
+    cdef double least_pivot, small, typical_variance
+    cdef double* variances
     cdef double* whiteners
     cdef double* white_x
     cdef double* white_y
@@ -42,4 +43,5 @@ cdef class Likelihood:
     cdef int differentiate(
         self, const double* theta, double* gradient, double* information
     ) except -1 nogil
-    cdef double find_duals(self, const Pattern* pattern, const double* white_x) noexcept nogil
+    cdef double find_duals(self, const Pattern* pattern, const double* white_x) except? -1 nogil
+    cdef bint interpolates(self) noexcept nogil

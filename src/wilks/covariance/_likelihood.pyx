@@ -16,10 +16,14 @@ from wilks._compiled.linalg cimport (
 )
 from wilks.covariance._derivatives cimport record
 from wilks.covariance._entries cimport Place, add_slope
+from wilks.covariance._products cimport multiply_in_slabs
 
 cdef enum:
     # Longer chains with few subjects use the average information, which avoids cubic work.
     LONGEST_FOR_EXPECTED = 64
+
+# A combination of rows is pinned down if it varies less than this share of what its parts do.
+cdef double PINNED = 1e-7
 
 
 cdef inline bint uses_average(const Pattern* chain) noexcept nogil:
@@ -42,6 +46,21 @@ cdef inline void sum_precisions(
     square_lower(work, m, out)
 
 
+cdef double leverage(
+    Likelihood likelihood, const Pattern* pattern, const double* white_x, Py_ssize_t row
+) noexcept nogil:
+    """How many of a pattern's subjects the mean takes up, in one whitened row."""
+    cdef Py_ssize_t p = likelihood.p, stride = pattern.with_x * pattern.m, subject, a, b
+    cdef double total = 0.0, entry
+    for subject in range(pattern.with_x):
+        for a in range(p):
+            entry = 0.0
+            for b in range(a + 1):
+                entry += likelihood.root[a * p + b] * white_x[b * stride + subject * pattern.m + row]
+            total += entry * entry
+    return total
+
+
 cdef class Likelihood:
     """One model on a `Layout`, using its first `p` columns of X. It has its own copy of y."""
 
@@ -51,19 +70,20 @@ cdef class Likelihood:
         cdef const double[::1] values = part.values, kernels = part.kernels
         cdef const double[::1] x = layout.x, y = layout.y
         cdef const Pattern* pattern
-        cdef Py_ssize_t m = 0, tallest = 0, n_x = 0, n_averaged = 0, index
+        cdef Py_ssize_t m = 0, tallest = 0, n_x = 0, n_averaged = 0, n_places = 0, index
         cdef bint average = False
         self.borrowed = patterns, groups, occasions, values, kernels, x
         self.memory, self.structure, self.restricted = Arena(), structure, restricted
         self.patterns, self.n_patterns = <const Pattern*>&patterns[0, 0], patterns.shape[0]
         self.groups, self.occasions, self.values = &groups[0], &occasions[0], &values[0]
         self.kernels, self.x, self.width, self.p = &kernels[0], &x[0], layout.width, p
-        self.n_random, self.small = part.n_random, 1e-9 * layout.models[0].study.variance
+        self.n_random, self.typical_variance = part.n_random, layout.models[0].study.variance
+        self.small = 1e-9 * self.typical_variance
         self.per_group = structure.size + self.n_random
         self.size = self.per_group * part.n_groups
         for index in range(self.n_patterns):
             pattern = self.patterns + index
-            m = max(m, pattern.m)
+            m, n_places = max(m, pattern.m), n_places + pattern.m
             tallest = max(tallest, (pattern.stored + pattern.with_x * p) * pattern.m)
             n_x += pattern.with_x * pattern.m * p
             self.n_squares += pattern.m * pattern.m
@@ -77,7 +97,7 @@ cdef class Likelihood:
         self.gram, self.root = self.memory.take(p * p), self.memory.take(p * p)
         self.beta, self.vector = self.memory.take(p), self.memory.take(p)
         self.stacked, self.dual = self.memory.take(tallest), self.memory.take(tallest)
-        self.worth = self.memory.take(m)
+        self.worth, self.variances = self.memory.take(m), self.memory.take(n_places)
         most_slopes = structure.most_slopes + self.n_random
         self.slopes.parameter = <Py_ssize_t*>self.memory.take(most_slopes)
         self.slopes.value = self.memory.take(most_slopes)
@@ -134,20 +154,28 @@ cdef class Likelihood:
                 if not whiten_any(self.squares, m, 1e-13, whitener):
                     return INFINITY
                 for i in range(m):
+                    self.variances[pattern.row + i] = self.squares[i * m + i]
                     pivot = 1.0 / whitener[i * m + i] ** 2 / max(self.squares[i * m + i], self.small)
                     self.least_pivot = min(self.least_pivot, pivot)
             else:
                 longer = pattern - 1
                 for i in range(m):
                     copy(self.whiteners + longer.square + i * longer.m, i + 1, whitener + i * m)
-            multiply(self.y + pattern.y, False, whitener, True, pattern.stored, m, m, 1.0, False, white_y)
+            multiply_in_slabs(
+                self.y + pattern.y, False, whitener, True, pattern.stored, m, m, 1.0, white_y,
+                &self.work_done,
+            )
             total += pattern.n * log_determinant(whitener, m) + dot(white_y, white_y, pattern.stored * m)
             # X is stored as (column, pseudo-subject, row), so a smaller model is a prefix of it.
             rows = pattern.with_x * m
-            multiply(self.x + pattern.x, False, whitener, True, p * pattern.with_x, m, m, 1.0, False, white_x)
+            multiply_in_slabs(
+                self.x + pattern.x, False, whitener, True, p * pattern.with_x, m, m, 1.0, white_x,
+                &self.work_done,
+            )
             multiply(white_x, False, white_x, True, p, rows, p, 1.0, True, self.gram)
             multiply(white_x, False, white_y, False, p, rows, 1, 1.0, True, self.beta)
             white_x += p * rows
+            spend(&self.work_done, <double>rows * p * (m + p) + pattern.stored * m * m)
         if not whiten_any(self.gram, p, 1e-15, self.root):
             return INFINITY
         multiply(self.root, False, self.beta, False, p, p, 1, 1.0, False, self.vector)
@@ -189,7 +217,11 @@ cdef class Likelihood:
                 self.worth[link] = self.find_duals(pattern, white_x)
                 white_x += p * pattern.with_x * pattern.m
                 tall = pattern.stored + self.restricted * p * pattern.with_x
-                multiply(self.dual, True, self.dual, False, pattern.m, tall, pattern.m, 1.0, False, work)
+                multiply_in_slabs(
+                    self.dual, True, self.dual, False, pattern.m, tall, pattern.m, 1.0, work,
+                    &self.work_done,
+                )
+                spend(&self.work_done, <double>tall * pattern.m * (pattern.m + p))
                 for a in range(pattern.m):
                     add_scaled(work + a * pattern.m, -1.0, a + 1, misfit + a * m)
                 if information and average:
@@ -209,7 +241,7 @@ cdef class Likelihood:
                 information[b * q + a] = information[a * q + b]
         return 0
 
-    cdef double find_duals(self, const Pattern* pattern, const double* white_x) noexcept nogil:
+    cdef double find_duals(self, const Pattern* pattern, const double* white_x) except? -1 nogil:
         """Write a pattern's u to `dual`. Returns the subjects' worth of data that the mean leaves."""
         cdef Py_ssize_t p = self.p, m = pattern.m, rows = pattern.with_x * m, tall = pattern.stored
         cdef double* extra = self.stacked + tall * m
@@ -217,11 +249,45 @@ cdef class Likelihood:
         copy(self.white_y + pattern.y, tall * m, self.stacked)
         multiply(self.beta, False, white_x, False, 1, p, rows, -1.0, True, self.stacked)
         if self.restricted:
-            multiply(self.root, False, white_x, False, p, p, rows, 1.0, False, extra)
+            multiply_in_slabs(self.root, False, white_x, False, p, p, rows, 1.0, extra, &self.work_done)
             tall += p * pattern.with_x
             worth = max(worth - dot(extra, extra, p * rows) / m, 1e-3 * worth)
-        multiply(self.stacked, False, self.whiteners + pattern.square, False, tall, m, m, 1.0, False, self.dual)
+        multiply_in_slabs(
+            self.stacked, False, self.whiteners + pattern.square, False, tall, m, m, 1.0, self.dual,
+            &self.work_done,
+        )
         return worth
+
+    cdef bint interpolates(self) noexcept nogil:
+        """After `deviance`: whether a covariance is singular only because a few rows are fitted exactly.
+
+        REML's likelihood stays finite there if the mean takes up those rows, and either likelihood
+        can stall on the way, so neither its value nor its slope tells. Data that really are so
+        correlated have more such rows, beyond those that the mean takes up, than there are
+        parameters to fit them with. A variance that is merely tiny needs only one such row.
+        """
+        cdef Py_ssize_t p = self.p, index, i, j, n_dependent = 0, n_tiny = 0
+        cdef const Pattern* pattern
+        cdef const double* variances = NULL
+        cdef const double* weights
+        cdef const double* white_x = self.white_x
+        cdef double spare_dependent = 0.0, spare_tiny = 0.0, parts
+        for index in range(self.n_patterns):
+            pattern = self.patterns + index
+            if pattern.links:
+                variances = self.variances + pattern.row
+            for i in range(pattern.m):
+                weights, parts = self.whiteners + pattern.square + i * pattern.m, 0.0
+                for j in range(i + 1):
+                    parts += weights[j] * weights[j] * variances[j]
+                if parts * PINNED > 1.0:
+                    n_dependent += 1
+                    spare_dependent += pattern.n - leverage(self, pattern, white_x, i)
+                elif variances[i] < PINNED * self.typical_variance:
+                    n_tiny += 1
+                    spare_tiny += pattern.n - leverage(self, pattern, white_x, i)
+            white_x += p * pattern.with_x * pattern.m
+        return (n_dependent and spare_dependent < self.per_group - 0.5) or (n_tiny and spare_tiny < 0.5)
 
     def evaluate(self, const double[::1] theta, bint gradient=False, bint information=False):
         """The deviance, beta, its covariance, and if asked the gradient and information.

@@ -39,17 +39,17 @@ def total_covariance(solution: Solution, group: int) -> pd.DataFrame:
             f"{MOST_ROWS_PER_SUBJECT:,}. See random_covariance and parameters instead."
         )
     own = slice(group * model.per_group, (group + 1) * model.per_group)
-    theta, entries = solution.theta[own], model.form.entries()
+    entries = model.form.entries()
     if model.form.exchangeable:
         occasions, values = np.arange(len(occasions)), np.ones(len(occasions))
     else:
         values = model.form.values[occasions]
-    matrix = entries.matrix(theta, occasions, values)
-    # An entry that moves with a parameter which the data never reach is unknown.
-    unseen = np.diag(solution.information)[own] == 0
-    matrix[
-        entries.matrix(np.where(unseen, 0.7 * theta + 0.1, theta), occasions, values) != matrix
-    ] = np.nan
+
+    def structure(theta: Floats) -> Floats:
+        return entries.matrix(theta[own], occasions, values)
+
+    matrix = structure(solution.theta)
+    matrix[solution.identification.varies(structure)] = np.nan
     for which, term in enumerate(model.terms):
         z = term.columns
         z = np.where((rows >= 0)[:, None] | (np.ptp(z, axis=0) == 0), z[rows], np.nan)

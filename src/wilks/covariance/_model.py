@@ -9,53 +9,43 @@ import numpy as np
 import pandas as pd
 
 from wilks._arrays import Floats, Integers
-from wilks._design import Design, contains, read_design
-from wilks._design.labels import as_factor, identify, require_complete
+from wilks._design.labels import as_factor, require_complete
 from wilks._text import listed
 from wilks.covariance._forms import Form, require_modest
+from wilks.covariance._random import RandomTerm, grouping_columns, read_terms
 from wilks.covariance._study import Study
 from wilks.covariance.structures import read_structure
 
-_MOST_RANDOM_COLUMNS = 12
 _RESERVE_STARTS = 30
 # The first starts' correlation between neighbouring occasions.
 _CORRELATIONS = 0.35, 0.85, -0.4
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class RandomTerm:
-    """Random coefficients for each subject, or for each group within a subject.
-
-    They are fitted as coefficients of `z`, whose columns are uncorrelated with unit mean square.
-    """
-
-    factor: Hashable
-    design: Design
-    columns: Floats  # the formula's own
-    z: Floats
-    codes: Integers | None  # the groups within a subject, if any
-
-    @property
-    def size(self) -> int:
-        return self.design.rank * (self.design.rank + 1) // 2
-
-    @property
-    def to_natural(self) -> Floats:
-        """Takes coefficients of `z` to those of the formula's columns."""
-        return np.asarray(self.design.inverse_triangle * np.sqrt(len(self.design.basis)))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
     """Each group's parameters are the structure's, then each random term's lower triangle."""
 
-    name: str
+    structure: str
     study: Study
     form: Form
     terms: tuple[RandomTerm, ...]
     group: Hashable | None
     groups: Integers  # of each row
     group_labels: tuple[Any, ...]
+
+    @property
+    def name(self) -> str:
+        return self._written([t.written(self.study.subject, *t.inner) for t in self.terms])
+
+    @property
+    def signature(self) -> str:
+        """As checkpoints hold it. Every inner group is nested, so it goes without the subject."""
+        return self._written([t.written(*t.inner or [self.study.subject]) for t in self.terms])
+
+    def _written(self, terms: list[str]) -> str:
+        if self.structure != "independent" or not terms:
+            terms.append(self.structure)
+        return " + ".join(terms) + ("" if self.group is None else f" by {self.group}")
 
     @property
     def n_random(self) -> int:
@@ -132,11 +122,16 @@ class Model:
         return matrices
 
 
-def mentioned_columns(random: Any, group: Hashable | None) -> str:
+def mentioned_columns(columns: pd.Index, random: Any, group: Hashable | None) -> str:
     """Text that names the columns which these options use."""
-    terms = random if isinstance(random, Mapping) else {None: random}
-    names = [f"`{name}`" for name in (*terms, group) if name is not None]
-    return " ".join([*names, *(text for text in terms.values() if isinstance(text, str))])
+    keys = random if isinstance(random, Mapping) else ()
+    names = [name for key in keys for name in grouping_columns(key, columns)]
+    if group is not None:
+        names.append(group)
+    formulas = random.values() if isinstance(random, Mapping) else [random]
+    return " ".join(
+        [*(f"`{name}`" for name in names), *(f for f in formulas if isinstance(f, str))]
+    )
 
 
 def read_model(study: Study, structure: Any, random: Any, group: Hashable | None) -> Model:
@@ -150,18 +145,12 @@ def read_model(study: Study, structure: Any, random: Any, group: Hashable | None
     form = structure._over(study.occasions, study.variance)
     if structure.name != "independent" and study.occasions.axes:
         _require_one_row_each(study, structure.name)
-    formulas = (
-        {} if random is None else random if isinstance(random, Mapping) else {study.subject: random}
-    )
-    terms = tuple(_read_term(study, factor, formula) for factor, formula in formulas.items())
+    terms = read_terms(study, random)
     groups, labels = np.zeros(len(study.y), np.intp), (None,)
     if group is not None:
         groups, labels = _read_groups(study, group)
-    pieces = [f"({term.design.label.lstrip('~ ')} | {term.factor})" for term in terms]
-    pieces += [structure.name] if structure.name != "independent" or not terms else []
-    name = " + ".join(pieces) + ("" if group is None else f" by {group}")
     model = Model(
-        name=name,
+        structure=structure.name,
         study=study,
         form=form,
         terms=terms,
@@ -185,41 +174,6 @@ def _require_one_row_each(study: Study, structure: str) -> None:
             "Remove or average the repeats, or check that subjects in different groups have "
             "different names."
         )
-
-
-def _read_term(study: Study, factor: Hashable, formula: Any) -> RandomTerm:
-    if not isinstance(formula, str):
-        raise TypeError(
-            f"random must be a formula such as '~ 1 + time', or a dict of groups to formulas, not "
-            f"{formula!r}."
-        )
-    design, column = read_design(formula, study.data), study.column(factor)
-    if aliases := design.describe_aliases():
-        raise ValueError(
-            f"The random effects are not identified: {'; '.join(aliases)}. Drop a term."
-        )
-    if not 0 < design.rank <= _MOST_RANDOM_COLUMNS:
-        raise ValueError(
-            f"random={formula!r} has {design.rank} columns, and must have 1 to "
-            f"{_MOST_RANDOM_COLUMNS}. For a variance and covariance of every visit, use a "
-            "structure."
-        )
-    codes = None if column.name == study.subject else identify(column, factor)[0]
-    units = (
-        study.subjects
-        if codes is None
-        else pd.factorize(study.subjects * (codes.max() + 1) + codes)[0]
-    )
-    if units.max() < study.design.rank:
-        indicators = np.eye(units.max() + 1)[units] * design.basis[:, :1]
-        if contains(study.design.basis, indicators / np.abs(indicators).max()):
-            raise ValueError(
-                f"The model is not identified: the mean already has a coefficient for every "
-                f"{column.name!r}, which leaves nothing to its random effect. Drop one of the two."
-            )
-    return RandomTerm(
-        column.name, design, design.matrix, design.basis * np.sqrt(len(study.y)), codes
-    )
 
 
 def _read_groups(study: Study, group: Hashable) -> tuple[Integers, Any]:

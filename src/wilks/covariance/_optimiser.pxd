@@ -10,6 +10,7 @@ cdef class Optimiser:
     cdef Py_ssize_t q, max_iter, n_pairs, n_iter
     cdef double tolerance, deviance
     cdef bint converged, collapsed
+    cdef object on_iteration
     cdef double* best
     cdef double* theta
     cdef double* trial
@@ -30,7 +31,7 @@ cdef class Optimiser:
     cdef int search(self, const double* starts, Py_ssize_t count, Py_ssize_t first) except -1 nogil
     cdef double descend(self) except? -1 nogil
     cdef void correct(self) noexcept nogil
-    cdef double plan(self) noexcept nogil
+    cdef double plan(self) except? -1 nogil
     cdef void turn_cone(self, Py_ssize_t first, Py_ssize_t k, double* turn) noexcept nogil
-    cdef bint solve_free(self) noexcept nogil
+    cdef bint solve_free(self) except -1 nogil
     cdef void move(self, double length) noexcept nogil

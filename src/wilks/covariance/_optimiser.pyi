@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 from wilks._arrays import Floats, Integers
 from wilks.covariance._likelihood import Likelihood
 
@@ -12,4 +14,6 @@ class Optimiser:
         max_iter: int,
         tolerance: float,
     ) -> None: ...
-    def minimise(self, starts: Floats, first: int = 1) -> tuple[Floats, float, int, bool, bool]: ...
+    def minimise(
+        self, starts: Floats, first: int = 1, on_iteration: Callable[[], object] | None = None
+    ) -> tuple[Floats, float, int, bool, bool]: ...

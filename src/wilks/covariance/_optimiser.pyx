@@ -10,6 +10,7 @@ from libc.math cimport INFINITY, fabs, sqrt
 
 import numpy as np
 
+from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport (
     add_scaled, compose, congruence, copy, dot, eigen, eigen_work, multiply, solve_definite,
 )
@@ -33,6 +34,11 @@ cdef inline void pack(const double* matrix, Py_ssize_t k, double* out) noexcept 
     cdef Py_ssize_t i
     for i in range(k):
         copy(matrix + i * k, i + 1, out + i * (i + 1) // 2)
+
+
+cdef int report(Optimiser optimiser) except -1 with gil:
+    optimiser.on_iteration()
+    return 0
 
 
 cdef class Optimiser:
@@ -100,6 +106,8 @@ cdef class Optimiser:
             if self.converged or self.n_iter == self.max_iter or not gain < INFINITY:
                 break
             self.n_iter += 1
+            if self.on_iteration is not None:
+                report(self)
             length = 1.0
             for _ in range(MOST_HALVINGS):
                 self.move(length)
@@ -118,6 +126,8 @@ cdef class Optimiser:
                 pair[a], pair[q + a] = self.trial[a] - self.theta[a], -self.gradient[a]
             copy(self.trial, q, self.theta)
             deviance = tried
+        if self.converged and self.likelihood.interpolates():
+            self.converged, self.collapsed = False, True
         return deviance
 
     cdef void correct(self) noexcept nogil:
@@ -133,7 +143,7 @@ cdef class Optimiser:
                 multiply(self.vector, False, self.vector, False, q, 1, q, -1 / expected, True, self.hessian)
                 multiply(moved + q, False, moved + q, False, q, 1, q, 1 / observed, True, self.hessian)
 
-    cdef double plan(self) noexcept nogil:
+    cdef double plan(self) except? -1 nogil:
         """Find `step`, by an active-set method; return the fall in deviance that it promises."""
         cdef Py_ssize_t q = self.q, a, c, blocking, first, size
         cdef double length, room, gain
@@ -170,7 +180,7 @@ cdef class Optimiser:
             turn += self.cones[c, 1] ** 4
         return gain
 
-    cdef bint solve_free(self) noexcept nogil:
+    cdef bint solve_free(self) except -1 nogil:
         """Write to `trial` the change in `step` that minimises the model over the free parameters."""
         cdef Py_ssize_t q = self.q, n = 0, a, b
         # A ridge copes with parameters that the data cannot tell apart.
@@ -181,6 +191,7 @@ cdef class Optimiser:
                 self.free[n] = a
                 n += 1
         while ridge < 1.0:
+            spend(&self.likelihood.work_done, n * (10.0 * q + n * n))
             for a in range(n):
                 self.vector[a] = -self.slope[self.free[a]] - dot(self.hessian + self.free[a] * q, self.step, q)
                 for b in range(n):
@@ -263,8 +274,9 @@ cdef class Optimiser:
             compose(self.small + k * k, values, k, self.small)
             pack(self.small, k, self.trial + first)
 
-    def minimise(self, const double[:, ::1] starts, Py_ssize_t first=1):
+    def minimise(self, const double[:, ::1] starts, Py_ssize_t first=1, on_iteration=None):
         """The best parameters, their deviance, the iterations, and whether it converged or collapsed."""
+        self.on_iteration = on_iteration
         with nogil:
             self.search(&starts[0, 0], starts.shape[0], first)
         theta = np.array(<double[:self.q]>self.best)

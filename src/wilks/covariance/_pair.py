@@ -26,10 +26,11 @@ class Bootstrap:
     truth: Floats
     starts: Floats
     n_first: int
+    max_iter: int
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
         null, alternative = (
-            self.layout.optimiser(which, p, self.restricted, MAX_ITER, TOLERANCE)
+            self.layout.optimiser(which, p, self.restricted, self.max_iter, TOLERANCE)
             for which, p in enumerate(self.widths)
         )
         statistics = np.empty(stop - start)
@@ -92,7 +93,7 @@ class Pair:
     def statistic(self) -> float:
         """Twice the gain, after the alternative has also started from the null's estimate."""
         optimiser = self.layout.optimiser(
-            1, self.widths[1], self.null.restricted, MAX_ITER, TOLERANCE
+            1, self.widths[1], self.null.restricted, self.alternative.max_iter, TOLERANCE
         )
         _, deviance, _, converged, _ = optimiser.minimise(self.image[0][None])
         if not converged or deviance > self.alternative.deviance - 1e-6:
@@ -105,6 +106,13 @@ class Pair:
         model = self.alternative.model
         starts = np.vstack([self.image[0], model.starts])
         n_first = 1 if model.n_first == 1 else 1 + model.n_first
+        max_iter = max(self.null.max_iter, self.alternative.max_iter)
         return Bootstrap(
-            self.layout, self.widths, self.null.restricted, self.null.theta, starts, n_first
+            self.layout,
+            self.widths,
+            self.null.restricted,
+            self.null.theta,
+            starts,
+            n_first,
+            max_iter,
         )

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from wilks._arrays import Floats, Integers
-from wilks.covariance._model import Model, RandomTerm
+from wilks.covariance._model import Model
+from wilks.covariance._random import RandomTerm
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -10,7 +10,7 @@ from wilks._design.matrix import from_columns
 from wilks.covariance._model import Model
 from wilks.covariance._occasions import Occasions
 from wilks.covariance._replicates import refit_replicates
-from wilks.covariance._solve import MAX_ITER, TOLERANCE, Solution
+from wilks.covariance._solve import TOLERANCE, Solution
 from wilks.covariance._study import least_squares_residuals
 
 
@@ -42,11 +42,16 @@ class Resampler:
             natural = term.to_natural @ matrix @ term.to_natural.T
             theta[..., first : first + term.size] = natural[..., np.tri(k, dtype=bool)]
         coefficients = np.einsum("ab,...b->...a", model.study.design.inverse_triangle, beta)
-        return np.concatenate([coefficients, theta], axis=-1)
+        values = np.concatenate([coefficients, theta], axis=-1)
+        unknown, _ = self.solution.identification.contrasts(model.study.design.inverse_triangle)
+        values[..., np.append(unknown, self.solution.undetermined)] = np.nan
+        return values
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
         solution, p = self.solution, len(self.solution.beta)
-        optimiser = solution.layout.optimiser(0, p, solution.restricted, MAX_ITER, TOLERANCE)
+        optimiser = solution.layout.optimiser(
+            0, p, solution.restricted, solution.max_iter, TOLERANCE
+        )
         rows = np.empty((stop - start, p + len(solution.theta)))
         refit_replicates(optimiser, solution.theta, seed, start, rows)
         return self.values(solution.beta + rows[:, :p], rows[:, p:])
@@ -78,6 +83,7 @@ def with_subjects(model: Model, picks: Integers) -> tuple[Model, Integers]:
         residuals=least_squares_residuals(design, study.y[rows]),
         subjects=subjects,
         subject_labels=pd.RangeIndex(len(picks)),
+        row_names=None,
         occasions=Occasions(axes, subjects, int(lengths.max())),
     )
     terms = tuple(

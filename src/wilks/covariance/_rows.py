@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from wilks._arrays import Floats, Integers
-from wilks.covariance._model import Model, RandomTerm
+from wilks.covariance._model import Model
 from wilks.covariance._patterns import buckets
+from wilks.covariance._random import RandomTerm, units_of
 from wilks.covariance._solve import own_view
 
 
@@ -48,9 +49,7 @@ def _roots(model: Model, theta: Floats) -> list[Floats]:
 
 def _units(model: Model, term: RandomTerm) -> tuple[Integers, Integers]:
     """Each row's subject, or group within one, and the first row of each."""
-    keys = model.study.subjects
-    if term.codes is not None:
-        keys = keys * (term.codes.max() + 1) + term.codes
+    keys = units_of(model.study.subjects, term.codes)
     _, firsts, units = np.unique(keys, return_index=True, return_inverse=True)
     return units, firsts
 
@@ -94,8 +93,11 @@ def effects_table(model: Model, term: RandomTerm, effects: Floats) -> pd.DataFra
     """A term's predictions, in the units of its formula, with a row for each subject or group."""
     study, (_, firsts) = model.study, _units(model, term)
     index = study.subject_labels[study.subjects[firsts]]
-    if term.codes is not None:
-        index = pd.MultiIndex.from_arrays([index, study.data[term.factor].iloc[firsts]])
+    if study.row_names is not None:
+        index = study.row_names.take(index).to_flat_index().rename(study.subject)
+    if term.inner:
+        inner = [study.data[name].iloc[firsts] for name in term.inner]
+        index = pd.MultiIndex.from_arrays([index, *inner])
     return pd.DataFrame(effects[firsts] @ term.to_natural.T, index, term.design.names)
 
 

@@ -1,12 +1,14 @@
 """Fitting one covariance model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from wilks._arrays import Floats
+from wilks._arrays import Booleans, Floats
 from wilks._text import counted
-from wilks.covariance._geometry import Face, face_at, generic_point, rank
+from wilks.covariance._geometry import Face, face_at
+from wilks.covariance._identification import Identification, identify
 from wilks.covariance._layout import Layout, lay_out
 from wilks.covariance._model import Model
 from wilks.covariance._patterns import View
@@ -28,31 +30,42 @@ class Solution:
     beta_covariance: Floats
     information: Floats
     face: Face
-    rank: int
+    identification: Identification
     n_iter: int
+    max_iter: int  # for refits
     converged: bool
+
+    @property
+    def rank(self) -> int:
+        return len(self.identification.free)
+
+    @property
+    def undetermined(self) -> Booleans:
+        """Parameters that the data never determine, or that a variance of zero has silenced."""
+        lower, upper = self.model.bounds
+        # The powers of a correlation have no slope at zero, yet they fix it.
+        silenced = (np.diag(self.information) == 0) & (self.theta != 0) & (lower < upper)
+        return np.asarray(silenced | self.identification.varies(lambda theta: theta))
 
 
 def own_view(model: Model) -> View:
     return View(model, np.arange(len(model.study.y)))
 
 
-def solve(model: Model, restricted: bool, max_iter: int) -> Solution:
+def solve(
+    model: Model, restricted: bool, max_iter: int, on_iteration: Callable[[], object] | None = None
+) -> Solution:
     """Raises if the model is not identified, or its likelihood has no maximum."""
     study = model.study
     layout = lay_out([own_view(model)], study.subjects, study.design.basis, study.residuals)
     optimiser = layout.optimiser(0, study.design.rank, restricted, max_iter, TOLERANCE)
-    identified = _count_identified(model, generic_point(model, optimiser.likelihood)[1])
-    theta, deviance, n_iter, converged, collapsed = optimiser.minimise(model.starts, model.n_first)
-    _, beta, covariance, _, information = optimiser.likelihood.evaluate(theta, information=True)
+    identification = identify(layout, optimiser.likelihood, restricted)
+    theta, deviance, n_iter, converged, collapsed = optimiser.minimise(
+        model.starts, model.n_first, on_iteration
+    )
     if collapsed or (not converged and n_iter < max_iter):
-        raise ValueError(
-            f"There are too few subjects for {model.name}: with "
-            f"{counted(study.n_subjects, 'subject')} and "
-            f"{counted(identified, 'covariance parameter')}, the covariance can become singular "
-            "and the likelihood has no maximum. Choose a smaller structure, such as 'cs' or 'ar1', "
-            "or check for visits that few subjects reached or that repeat another's values."
-        )
+        raise ValueError(_no_maximum(model, len(identification.free)))
+    _, beta, covariance, _, information = optimiser.likelihood.evaluate(theta, information=True)
     return Solution(
         model=model,
         layout=layout,
@@ -63,28 +76,24 @@ def solve(model: Model, restricted: bool, max_iter: int) -> Solution:
         beta_covariance=covariance,
         information=information,
         face=face_at(model, theta, information, 1e-9),
-        rank=identified,
+        identification=identification,
         n_iter=n_iter,
+        max_iter=max(max_iter, MAX_ITER),
         converged=converged,
     )
 
 
-def _count_identified(model: Model, information: Floats) -> int:
-    """A structure may have parameters that these data do not reach; random effects may not."""
-    in_structure = np.arange(len(information)) % model.per_group < len(model.form.lower)
-    identified = rank(information)
-    if (
-        model.terms
-        and identified < rank(information[in_structure][:, in_structure]) + (~in_structure).sum()
-    ):
-        raise ValueError(
-            f"The model {model.name} is not identified: with these visits, different values of its "
-            "random effects and residual structure give the same covariance. Drop a random term, "
-            "or use a smaller residual structure."
-        )
-    if model.study.occasions.longest == 1 and identified < len(information):
-        raise ValueError(
-            f"The model {model.name} is not identified: no subject has more than one row, so "
-            f"nothing shows a correlation. Check that {model.study.subject!r} names the subjects."
-        )
-    return identified
+def _no_maximum(model: Model, n_parameters: int) -> str:
+    if model.per_group <= 2 or model.form.exchangeable:
+        remedy = "Use fewer random effects or terms of the mean"
+        if model.group is not None:
+            remedy += ", or leave out group"
+    else:
+        remedy = "Choose a smaller structure, such as 'cs' or 'ar1'"
+    return (
+        f"There are too few subjects for {model.name}: with "
+        f"{counted(model.study.n_subjects, 'subject')} and "
+        f"{counted(n_parameters, 'covariance parameter')}, the covariance can become singular and "
+        f"the likelihood has no maximum. {remedy}, or check for visits that few subjects reached, "
+        "that do not vary, or that repeat another's values."
+    )

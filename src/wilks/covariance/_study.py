@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from wilks._arrays import Booleans, Floats, Integers
 from wilks._design import Design, read_design
 from wilks._design.formula import evaluate, substitute
 from wilks._design.frames import from_polars
-from wilks._design.labels import find_label, identify, is_factor
+from wilks._design.labels import by_label, find_label, identify, is_factor, native
 from wilks._text import counted, listed
 from wilks.covariance._occasions import Occasions, read_axis
 
@@ -37,6 +37,8 @@ class Study:
     subjects: Integers
     subject_labels: pd.Index
     occasions: Occasions
+    # What to call subjects whose labels are only the positions of a matrix's rows.
+    row_names: pd.Index | None = None
 
     @property
     def n_subjects(self) -> int:
@@ -55,6 +57,19 @@ class Study:
         spread = np.full(len(self.kept), np.nan)
         spread[self.kept] = values
         return pd.Series(spread, self.index, name=name)
+
+    def with_responses(self, responses: Any) -> "Study":
+        """The same study with other responses, one for each of the caller's rows."""
+        responses = by_label(responses, self.index, "The Series of responses")
+        shaped = np.shape(responses) == self.kept.shape
+        y = _as_numbers(pd.Series(responses, name=self.response)) if shaped else None
+        if y is None or not np.array_equal(np.isnan(y), ~self.kept):
+            raise ValueError(
+                f"refit needs {len(self.kept)} responses, missing in the same rows as before."
+            )
+        y = y[self.kept]
+        residuals = _checked_residuals(self.response, y, self.design, self.data.index)
+        return replace(self, y=y, residuals=residuals)
 
     @cached_property
     def subject_keys(self) -> Any:
@@ -98,22 +113,33 @@ def require_size(rows: int) -> None:
         )
 
 
-def read_study(formula: str, data: Any, subject: Hashable, time: Any, others: str = "") -> Study:
-    """Check the caller's table. `others` is text that names any further columns to keep."""
-    if not isinstance(formula, str) or not formula.partition("~")[0].strip() or "~" not in formula:
-        raise ValueError(f"formula must be text such as 'y ~ arm * visit', not {formula!r}.")
+def read_table(data: Any) -> pd.DataFrame:
+    """The caller's table, as pandas holds it."""
     data = from_polars(data)
     if not isinstance(data, pd.DataFrame | Mapping):
         raise TypeError(
             f"data must be a DataFrame with a row for each measurement, not {type(data).__name__}. "
             "For a matrix of subjects by occasions, use fit_wide."
         )
-    data = pd.DataFrame(data)
-    require_size(len(data))
+    table = pd.DataFrame(data)
+    require_size(len(table))
+    return table
+
+
+def read_study(
+    formula: str, data: pd.DataFrame, subject: Hashable, time: Any, others: str
+) -> Study:
+    """Check the caller's table. `others` is text that names any further columns to keep."""
+    if not isinstance(formula, str) or not formula.partition("~")[0].strip() or "~" not in formula:
+        raise ValueError(f"formula must be text such as 'y ~ arm * visit', not {formula!r}.")
     times = [] if time is None else list(time) if isinstance(time, list | tuple) else [time]
     if len(times) > 2:
         raise ValueError(f"time takes one or two columns, not {listed(times)}.")
     subject, *times = (find_label(name, data.columns, "column") for name in (subject, *times))
+    if len({subject, *times}) <= len(times):
+        raise ValueError(
+            f"subject and time must be different columns, not {listed([subject, *times])}."
+        )
     left, _, right = (part.strip() for part in formula.partition("~"))
     responses = substitute(left, data.columns)[1]
     if not responses:
@@ -128,15 +154,9 @@ def read_study(formula: str, data: Any, subject: Hashable, time: Any, others: st
     used = complete[list(dict.fromkeys([*responses, subject, *times, *mentioned]))].copy()
     y = _read_response(left, used, responses)
     design = read_design(right, complete)
-    residuals = least_squares_residuals(design, y)
-    if np.abs(residuals).max() <= max(1e-13 * np.abs(y).max(), 1 / _LARGEST_RESPONSE):
-        raise ValueError(
-            f"The mean model, with {counted(design.rank, 'coefficient')} for "
-            f"{counted(len(y), 'row')}, fits {left!r} exactly, so no variance is left to model. "
-            "Use fewer terms."
-        )
+    residuals = _checked_residuals(left, y, design, used.index)
     subjects, labels = identify(used[subject], subject)
-    axes = [read_axis(used[name], name) for name in times]
+    axes = [read_axis(data[name], kept) for name in times]
     return Study(
         formula=formula.strip(),
         response=left,
@@ -160,21 +180,50 @@ def least_squares_residuals(design: Design, y: Floats) -> Floats:
     return y
 
 
-def _read_response(text: str, data: pd.DataFrame, columns: list[Hashable]) -> Floats:
-    for name in columns:
-        if is_factor(data[name]) and data[name].dtype != bool:
-            words = data[name][pd.to_numeric(data[name].astype(str), errors="coerce").isna()]
-            raise ValueError(
-                f"The response {name!r} holds text, such as {[*words, data[name].iloc[0]][0]!r}. "
-                "Convert it with pandas.to_numeric(..., errors='coerce')."
-            )
-    if substitute(text, data.columns)[0] == "_column0_":
-        y = data[columns[0]].to_numpy(np.float64, copy=True)
-    else:
-        y = evaluate(f"I({text})", data, intercept=False).matrix[:, 0]
+def _checked_residuals(response: str, y: Floats, design: Design, index: pd.Index) -> Floats:
     if (bad := ~(np.abs(y) <= _LARGEST_RESPONSE)).any():
         raise ValueError(
-            f"The response {text!r} is infinite or beyond {_LARGEST_RESPONSE:g} in row "
-            f"{listed(data.index[bad])}. Correct it, or make it missing."
+            f"The response {response!r} is infinite or beyond {_LARGEST_RESPONSE:g} in row "
+            f"{listed(index[bad])}. Correct it, or make it missing."
         )
-    return y
+    residuals = least_squares_residuals(design, y)
+    largest = np.abs(residuals).max()
+    if largest <= 1e-13 * np.abs(y).max():
+        raise ValueError(
+            f"The mean model, with {counted(design.rank, 'coefficient')} for "
+            f"{counted(len(y), 'row')}, fits {response!r} exactly, to 13 digits, so no variance is "
+            "left to model. Use fewer terms, or if the values share their first digits, subtract "
+            "a constant."
+        )
+    if largest < 1 / _LARGEST_RESPONSE:
+        raise ValueError(
+            f"The response {response!r} varies by less than {1 / _LARGEST_RESPONSE:g}. Multiply it "
+            "by a constant."
+        )
+    return residuals
+
+
+def _as_numbers(column: pd.Series) -> Floats:
+    """Durations are in days, and dates in days since 1970."""
+    column = native(column)
+    if column.dtype.kind == "M":
+        column = column - pd.Timestamp(0, tz=column.dt.tz)
+    if column.dtype.kind == "m":
+        column = column / pd.Timedelta(days=1)
+    if is_factor(column) and not pd.api.types.is_bool_dtype(column):
+        words = column[pd.to_numeric(column.astype(str), errors="coerce").isna()].dropna()
+        raise ValueError(
+            f"The response {column.name!r} holds text, such as {[*words, column.iloc[0]][0]!r}. "
+            "Convert it with pandas.to_numeric(..., errors='coerce')."
+        )
+    return column.to_numpy(np.float64, na_value=np.nan, copy=True)
+
+
+def _read_response(text: str, data: pd.DataFrame, columns: list[Hashable]) -> Floats:
+    numbers = {name: _as_numbers(data[name]) for name in columns}
+    if substitute(text, data.columns)[0] == "_column0_":
+        return numbers[columns[0]]
+    matrix = evaluate(f"I({text})", pd.DataFrame(numbers, data.index), intercept=False).matrix
+    if matrix.shape[1] != 1:
+        raise ValueError(f"The response {text!r} must be one column, not {matrix.shape[1]}.")
+    return matrix[:, 0]

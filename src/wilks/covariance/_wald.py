@@ -12,6 +12,7 @@ from wilks._arrays import Floats
 from wilks._design import Contrast
 from wilks._design.spaces import orthonormalise
 from wilks._text import Displayed, shown, summary
+from wilks.covariance._satterthwaite import covariance_slopes, joint_df
 from wilks.covariance._solve import Solution
 
 
@@ -40,42 +41,19 @@ class WaldTest(Displayed):
 
 
 class Satterthwaite:
-    """df = 2 v^2 / var(v) for a contrast's variance v (Fai and Cornelius, 1996).
-
-    The covariance parameters' own variance comes from the observed information. Those on a
-    bound count as known.
-    """
+    """Tests from `_degrees_of_freedom`, the one place that gives a contrast's variance and df."""
 
     def __init__(self, solution: Solution) -> None:
-        self._solution, design = solution, solution.model.study.design
-        self._to_basis = design.inverse_triangle
-        likelihood = solution.layout.likelihood(0, design.rank, solution.restricted)
-        lower, upper = solution.model.bounds
-        known = [*solution.face.constrained, *np.flatnonzero(lower == upper)]
-        axes = np.delete(solution.face.axes, known, axis=1)
-        precision = (axes * (solution.information @ axes)).sum(axis=0)
-        steps = (axes[:, precision > 0] / np.sqrt(precision[precision > 0])).T
-        hessian, slopes = np.zeros((len(steps), len(steps))), []
-        for index, step in enumerate(steps):
-            # A ten-thousandth of a standard error, or less beside a bound.
-            room = np.minimum(solution.theta - lower, upper - solution.theta)[step != 0]
-            length = min(1e-4, (room / np.abs(step[step != 0])).min(initial=1.0))
-            high, low = (
-                likelihood.evaluate(solution.theta + h * step, True) for h in (length, -length)
-            )
-            hessian[index] = steps @ (high[3] - low[3]) / (2 * length)
-            slopes.append((high[2] - low[2]) / (2 * length))
-        curvatures, vectors = np.linalg.eigh(0.5 * (hessian + hessian.T))
-        # Flat directions are parameters that the data do not identify.
-        curved = curvatures > 1e-6
-        root = vectors[:, curved] * np.sqrt(2 / curvatures[curved])
-        self._slopes = np.tensordot(
-            root.T, np.reshape(slopes, (len(steps), design.rank, design.rank)), 1
-        )
+        self._solution = solution
+        self._to_basis = solution.model.study.design.inverse_triangle
+        self._slopes = covariance_slopes(solution)
 
     def _degrees_of_freedom(self, rows: Floats) -> tuple[Floats, Floats]:
         variances = ((rows @ self._solution.beta_covariance) * rows).sum(axis=1)
-        relative = ((rows @ self._slopes) * rows).sum(axis=2) / variances
+        changes = ((rows @ self._slopes) * rows).sum(axis=2)
+        # A row of zeros is a difference that the model fixes at zero, which has no test.
+        variances = np.where(variances > 0, variances, np.nan)
+        relative = changes / variances
         return variances, 2 / np.maximum((relative**2).sum(axis=0), 1e-12)
 
     def table(self, rows: Floats, index: Any, level: float) -> pd.DataFrame:
@@ -84,6 +62,8 @@ class Satterthwaite:
         rows = rows @ self._to_basis
         variances, df = self._degrees_of_freedom(rows)
         estimate, se = rows @ self._solution.beta, np.sqrt(variances)
+        unknown_estimate, unknown_error = self._solution.identification.contrasts(rows)
+        estimate[unknown_estimate] = se[unknown_error] = df[unknown_error] = np.nan
         margin = special.stdtrit(df, 0.5 + 0.5 * level) * se
         columns = {"estimate": estimate, "se": se, "df": df, "statistic": estimate / se}
         columns["pvalue"] = 2 * special.stdtr(df, -np.abs(estimate / se))
@@ -107,8 +87,9 @@ class Satterthwaite:
             @ np.linalg.solve(rows @ self._solution.beta_covariance @ rows.T, estimates)
             / q
         )
-        # The F law whose mean is that of the independent t statistics' squares.
-        df = dfs.min() if dfs.min() <= 2 else 2 + q / (1 / (dfs - 2)).sum()
+        df = joint_df(dfs)
+        if table["se"].isna().any():
+            statistic = df = np.nan
         pvalue = special.fdtrc(q, df, statistic)
         return WaldTest(
             statistic=float(statistic),

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from wilks._arguments import choice
 from wilks._arrays import Floats
-from wilks.covariance._forms import CrossedForm, CustomForm, Form, FreeForm, ScaledForm, SumForm
+from wilks._design.labels import by_label
+from wilks.covariance._custom import CustomForm
+from wilks.covariance._forms import CrossedForm, Form, FreeForm, ScaledForm, SumForm
 from wilks.covariance._occasions import Occasions
 
 
@@ -50,18 +53,26 @@ class _Named(Structure):
 
     def _over(self, occasions: Occasions, variance: float) -> Form:
         if self.label in ("diagonal", "unstructured"):
-            return FreeForm(occasions.count(self.label), self.label == "diagonal")
+            return FreeForm(self.label, occasions)
         return ScaledForm(self.label, occasions)
 
 
 class VarianceComponents(Structure):
     """A sum of given positive semidefinite matrices over the occasions, with weights of 0 or more.
 
-    Include the identity if there is to be a residual variance.
+    Include the identity if there is to be a residual variance. A DataFrame is matched to the
+    occasions by its labels.
     """
 
     def __init__(self, matrices: Sequence[ArrayLike]) -> None:
-        stack = np.array(matrices, dtype=np.float64)
+        self._given = [
+            by_label(matrix, matrix.index, "A matrix", axis=1).copy()
+            if isinstance(matrix, pd.DataFrame)
+            else np.array(matrix, dtype=np.float64)
+            for matrix in matrices
+        ]
+        alike = len({matrix.shape for matrix in self._given}) == 1
+        stack = np.array(self._given if alike else [], dtype=np.float64)
         if stack.ndim != 3 or not stack.size or stack.shape[1] != stack.shape[2]:
             raise ValueError("VarianceComponents takes a list of square matrices of one size.")
         for index, matrix in enumerate(stack):
@@ -83,9 +94,15 @@ class VarianceComponents(Structure):
     def _over(self, occasions: Occasions, variance: float) -> Form:
         if (m := occasions.count(self.name)) != self.matrices.shape[1]:
             raise ValueError(
-                f"The matrices have {self.matrices.shape[1]} rows, but there are {m} occasions."
+                f"The matrices have {self.matrices.shape[1]} rows, but there are {m} occasions, "
+                "counting any whose responses are all missing."
             )
-        return SumForm(self.matrices)
+        labels = occasions.labels
+        ordered = [
+            by_label(by_label(matrix, labels, f"Matrix {index}"), labels, f"Matrix {index}", axis=1)
+            for index, matrix in enumerate(self._given)
+        ]
+        return SumForm(np.array(ordered, dtype=np.float64))
 
 
 class Kronecker(Structure):

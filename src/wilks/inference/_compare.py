@@ -9,7 +9,7 @@ import numpy as np
 
 from wilks._arguments import choice
 from wilks._text import Displayed, shown, summary
-from wilks.inference.criteria import CRITERIA
+from wilks.inference.criteria import CRITERIA, aicc_sizes
 from wilks.inference.protocol import Model, loglik_beside, require_comparable
 
 if TYPE_CHECKING:
@@ -42,7 +42,10 @@ class Comparison(Displayed):
         first = next(iter(self.fits.values()))
         return [
             SimpleNamespace(
-                loglik=loglik_beside(fit, first), n_params=fit.n_params, n_obs=fit.n_obs
+                loglik=loglik_beside(fit, first),
+                n_params=fit.n_params,
+                n_obs=fit.n_obs,
+                aicc_sizes=aicc_sizes(fit),
             )
             for fit in self.fits.values()
         ]

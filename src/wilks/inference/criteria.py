@@ -10,9 +10,15 @@ def aic(fit: Any) -> Any:
     return 2.0 * (fit.n_params - fit.loglik)
 
 
+def aicc_sizes(fit: Any) -> Any:
+    """The k and n of AICc's correction: the fit's parameters and units, unless it has its own."""
+    return getattr(fit, "aicc_sizes", (fit.n_params, fit.n_obs))
+
+
 def aicc(fit: Any) -> Any:
     """Hurvich and Tsai (1989). Infinite where n <= k + 1, since the formula changes sign there."""
-    k, spare = fit.n_params, fit.n_obs - fit.n_params - 1
+    k, n = aicc_sizes(fit)
+    spare = n - k - 1
     return aic(fit) + (2.0 * k * (k + 1) / spare if spare > 0 else math.inf)
 
 
