@@ -10,6 +10,9 @@ from setuptools import Extension, setup
 WINDOWS = os.name == "nt"
 # No -march: an extension must run on any CPU of its architecture.
 FLAGS = [] if WINDOWS else ["-O3", "-g0", "-fno-math-errno"]
+# WILKS_SANITIZE=1 builds with AddressSanitizer and bounds checks; see docs/architecture.md.
+SANITIZE = os.environ.get("WILKS_SANITIZE") == "1"
+SANITIZER = ["-fsanitize=address", "-fno-omit-frame-pointer", "-O1", "-g1"] if SANITIZE else []
 MACROS = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
 # Inline functions are specialised on constant sizes, which works only if they really are inlined.
 if not WINDOWS:
@@ -25,21 +28,22 @@ def extension(source: Path) -> Extension:
         library_dirs=[str(Path(np.__file__).parent / "random" / "lib")],
         libraries=(["npyrandom"] if draws_variates else []) + ([] if WINDOWS else ["m"]),
         define_macros=MACROS,
-        extra_compile_args=FLAGS,
+        extra_compile_args=FLAGS + SANITIZER,
+        extra_link_args=SANITIZER,
     )
 
 
 setup(
     ext_modules=cythonize(
         [extension(source) for source in sorted(Path("src").rglob("*.pyx"))],
-        build_dir="build/cython",
+        build_dir="build/sanitized" if SANITIZE else "build/cython",
         include_path=["src"],
         compiler_directives={
             "language_level": 3,
             "auto_pickle": False,
-            "boundscheck": False,
+            "boundscheck": SANITIZE,
             "cdivision": True,
-            "initializedcheck": False,
+            "initializedcheck": SANITIZE,
             "wraparound": False,
         },
     ),

@@ -4,13 +4,17 @@ A basis holds one vector in each row.
 """
 
 from libc.math cimport copysign, fabs
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 from scipy.linalg.cython_blas cimport dgemm
-from scipy.linalg.cython_lapack cimport dlauum, dposv, dpotrf, dsyev, dtrtri
+from scipy.linalg.cython_lapack cimport dlauum, dposv, dpotrf, dsyev, dsyevd, dtrtri
 
 cdef enum:
     LARGEST_FOR_JACOBI = 12
     LARGEST_INLINE = 16
     SMALLEST_FOR_TRIANGLES = 128
+    # From here a plain loop or QR iteration would keep an interrupt waiting.
+    SMALLEST_BLOCKED = 128
     MOST_SWEEPS = 50
 
 
@@ -86,6 +90,8 @@ cdef bint whiten_with_ridge(
     """`whiten`, after raising the diagonal if the matrix is singular; says whether it was."""
     cdef Py_ssize_t i
     cdef double ridge = 1e-13
+    if d >= SMALLEST_BLOCKED and not diagonal and whiten_any(matrix, d, 1e-14, whitener):
+        return False
     if whiten(matrix, d, diagonal, 1e-14, whitener):
         return False
     while ridge < 1e3:
@@ -111,9 +117,12 @@ cdef void congruence(
 ) noexcept nogil:
     """out = basis matrix basis', for a symmetric matrix, which `out` may overwrite."""
     cdef Py_ssize_t i, j
-    for i in range(d):
-        for j in range(d):
-            work[i * d + j] = dot(basis + i * d, matrix + j * d, d)
+    if d >= SMALLEST_BLOCKED:
+        multiply_by_blas(basis, False, matrix, False, d, d, d, 1.0, False, work)
+    else:
+        for i in range(d):
+            for j in range(d):
+                work[i * d + j] = dot(basis + i * d, matrix + j * d, d)
     for i in range(d):
         for j in range(i + 1):
             out[i * d + j] = out[j * d + i] = dot(work + i * d, basis + j * d, d)
@@ -125,6 +134,14 @@ cdef void compose(
     """out = basis' diag(values) basis."""
     cdef Py_ssize_t i, j, m
     cdef double entry
+    if d >= SMALLEST_BLOCKED:
+        for i in range(d):
+            memset(out + i * d, 0, d * sizeof(double))
+            for m in range(d):
+                add_scaled(basis + m * d, basis[m * d + i] * values[m], i + 1, out + i * d)
+            for j in range(i):
+                out[j * d + i] = out[i * d + j]
+        return
     for i in range(d):
         for j in range(i + 1):
             entry = 0.0
@@ -167,6 +184,20 @@ cdef Py_ssize_t eigen_work(Py_ssize_t d) noexcept nogil:
     return 2 * d * d
 
 
+cdef bint divide_and_conquer(double* matrix, int order, double* values) noexcept nogil:
+    """LAPACK's faster eigensolver, in place. False if there is no memory for its workspace."""
+    cdef int room = 1 + 6 * order + 2 * order * order, integers = 3 + 5 * order, info
+    cdef double* work = <double*>malloc((room + integers) * sizeof(double))
+    if work == NULL:
+        return False
+    dsyevd(
+        b"V", b"U", &order, matrix, &order, values, work, &room, <int*>(work + room), &integers,
+        &info,
+    )
+    free(work)
+    return True
+
+
 cdef void eigen(
     const double* matrix, Py_ssize_t d, bint warm, double* basis, double* values, double* work
 ) noexcept nogil:
@@ -181,7 +212,8 @@ cdef void eigen(
     cdef bint turned
     if d > LARGEST_FOR_JACOBI:
         copy(matrix, d * d, basis)
-        dsyev(b"V", b"U", &order, basis, &order, values, work, &room, &info)
+        if d < SMALLEST_BLOCKED or not divide_and_conquer(basis, order, values):
+            dsyev(b"V", b"U", &order, basis, &order, values, work, &room, &info)
         return
     if warm:
         congruence(basis, matrix, d, work + d * d, work)

@@ -37,7 +37,7 @@ class Solver:
     def __init__(
         self, sample: Sample, settings: Settings, largest: int, workers: Workers | None = None
     ) -> None:
-        self._settings, self._rows = settings, sample.rows()
+        self._settings, self._rows, self._has_gaps = settings, sample.rows(), sample.incomplete
         self._family, self._search = build_search(
             sample, settings, largest, settings.starts_for(largest), workers=workers
         )
@@ -63,6 +63,8 @@ class Solver:
         others = np.array([pack(*parameters) for parameters in given]) if given else None
         theta, record = self._search.fit(self._rows, base, others, n_starts)
         solution = Solution(parameters=unpack(self._family, theta), **record)
+        if solution.singular and self._has_gaps:
+            return solution  # There is no maximum, which a twin of the smaller fit would hide.
         if smaller is not None and self._settings.exchangeable and solution.merit < smaller.merit:
             doubled = self.solve(None, given=[_with_twin(smaller.parameters)])
             return better(solution, replace(doubled, converged=solution.converged))

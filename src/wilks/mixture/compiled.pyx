@@ -50,7 +50,7 @@ cdef class GaussianFitter:
         self.evaluator = build_evaluator(self.d, self.k)
         starts = GaussianStarts(self.family, settings.seed, np.arange(self.d))
         self.search = Search(self.family, starts, self.n_starts[self.k], MAX_ITER, TOL)
-        self.search.expect_rows(self.max_rows)
+        self.search.expect_rows(self.max_rows, self.d)
         self.rows, self.memory = empty_rows(self.max_rows, self.d, False), Arena()
         self.theta, self.centre = self.memory.take(self.k * self.family.record), self.memory.take(self.d)
 

@@ -1,5 +1,5 @@
 from wilks._compiled.arena cimport Arena
-from wilks.mixture.core._family cimport Family
+from wilks.mixture.core._family cimport SINGULAR, Family, flagged
 from wilks.mixture.core._sites cimport Site
 
 
@@ -18,6 +18,19 @@ cdef struct Run:
     bint converged
 
 
+cdef inline bint is_singular(const Run* run, Py_ssize_t record) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(run.k):
+        if flagged(run.best + j * record, SINGULAR):
+            return True
+    return False
+
+
+cdef inline bint has_no_maximum(Family family, const Run* run) noexcept nogil:
+    """Whether a run has collapsed onto the few rows that missing values leave."""
+    return family.incomplete and is_singular(run, family.record)
+
+
 cdef class EM:
     cdef Family family
     cdef Arena memory
@@ -32,4 +45,4 @@ cdef class EM:
     cdef double evaluate(self, Run* run, double* theta, double* image) except? -1 nogil
     cdef int step(self, Run* run) except -1 nogil
     cdef bint coincide(self, const Run* a, const Run* b, double limit) noexcept nogil
-    cdef double extrapolate(self, Run* run) noexcept nogil
+    cdef double extrapolate(self, Run* run) except? -1 nogil

@@ -93,7 +93,7 @@ cdef class EM:
                 return False
         return True
 
-    cdef double extrapolate(self, Run* run) noexcept nogil:
+    cdef double extrapolate(self, Run* run) except? -1 nogil:
         """Leap from the iterates `spare`, `current` and `following`; return the step length."""
         cdef Py_ssize_t j, i, record = self.family.record, n_free = self.family.n_free
         cdef double first, second, speed = 0.0, curvature = 0.0, length
@@ -154,4 +154,6 @@ cdef class EM:
             else:
                 run.idle_cycles = 0
             run.converged = not run.gain >= tolerance or run.idle_cycles >= MOST_IDLE_CYCLES
+            # With no maximum ahead, it would climb until rounding stopped it.
+            run.converged |= has_no_maximum(self.family, run)
         return 0

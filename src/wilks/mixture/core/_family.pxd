@@ -23,6 +23,7 @@ cpdef enum Flag:
     WAIVED = 8  # under the size floor, at a price
     COLLAPSED = 16  # shrank onto repeated values, and may not go under the floor again
     SINGULAR = 32  # held up by nothing but rounding error
+    UNSEEN = 64  # shrank in a direction that too few rows observe, and now has a higher floor
 
 cdef enum Job:
     SUM_ROWS
@@ -61,6 +62,7 @@ cdef class Family:
     cdef object workers
     cdef bint threaded
     cdef bint separable  # whether some components can be fitted while the others are held
+    cdef bint incomplete  # whether its components are Gaussian and the rows have gaps
     cdef double work_done
 
     cdef int allocate(self, size_t kernel, Py_ssize_t extra_scratch, workers) except -1
@@ -68,7 +70,7 @@ cdef class Family:
     cdef double sweep(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,
         Py_ssize_t options, double* sums, double* scratch,
-    ) noexcept nogil
+    ) except? -1 nogil
     cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil
     cdef Py_ssize_t worst_row(self, const double* theta, Py_ssize_t k) except -1 nogil
     cdef Py_ssize_t run_chunks(self, Job job, const double* theta, Py_ssize_t k) except -1 nogil
@@ -83,18 +85,18 @@ cdef class Family:
     cdef bint constrained(self, const double* theta, Py_ssize_t k) noexcept nogil
 
     cdef void start(self, double* out) noexcept nogil
-    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil
-    cdef void conform(self, double* theta, Py_ssize_t k) noexcept nogil
-    cdef bint prepare(self, double* theta, Py_ssize_t k) noexcept nogil
-    cdef void admit(self, double* theta, Py_ssize_t k) noexcept nogil
+    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) except -1 nogil
+    cdef int conform(self, double* theta, Py_ssize_t k) except -1 nogil
+    cdef bint prepare(self, double* theta, Py_ssize_t k) except -1 nogil
+    cdef int admit(self, double* theta, Py_ssize_t k) except -1 nogil
     cdef void metric(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil
     cdef bint precedes(self, const double* a, const double* b) noexcept nogil
     cdef void hold(self, const double* theta, Py_ssize_t k, const char* moving) noexcept nogil
     cdef bint anchor(self, const double* theta, Py_ssize_t k) noexcept nogil
-    cdef void draw(
+    cdef int draw(
         self, const double* component, Stream* stream, Table* out, Py_ssize_t first,
         Py_ssize_t count,
-    ) noexcept nogil
+    ) except -1 nogil
 
 
 cdef class Starts:

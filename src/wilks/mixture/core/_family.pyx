@@ -5,6 +5,7 @@ the methods from `start` on. An instance holds workspace, so each thread needs i
 """
 
 from libc.math cimport INFINITY
+from libc.string cimport memset
 
 import numpy as np
 
@@ -17,6 +18,7 @@ cdef enum:
     MOST_CHUNKS = 128
     # Work is counted in products of one row, component and sum: roughly 0.1 ns each.
     WORK_WORTH_THREADS = 4_000_000
+    MOST_WORK_UNINTERRUPTED = 1_000_000_000
 
 
 cdef inline double work_of(Family family, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
@@ -26,6 +28,11 @@ cdef inline double work_of(Family family, Py_ssize_t n, Py_ssize_t k) noexcept n
 
 cdef inline Py_ssize_t chunk_size(Py_ssize_t n) noexcept nogil:
     return max(<Py_ssize_t>FEWEST_ROWS_IN_CHUNK, (n // (MOST_CHUNKS * TILE) + 1) * TILE)
+
+
+cdef inline Py_ssize_t piece_size(Family family, Py_ssize_t k) noexcept nogil:
+    """The most rows to sweep without looking for an interrupt."""
+    return (MOST_WORK_UNINTERRUPTED // (k * (family.n_sums + 4) * TILE) + 1) * TILE
 
 
 cdef class Family:
@@ -48,7 +55,7 @@ cdef class Family:
     cdef double sweep(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,
         Py_ssize_t options, double* sums, double* scratch,
-    ) noexcept nogil:
+    ) except? -1 nogil:
         cdef const double* frequency = self.rows.frequency
         if frequency:
             frequency += first
@@ -62,7 +69,7 @@ cdef class Family:
     cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil:
         """The E-step: fill `sums` and return the log-likelihood."""
         cdef Py_ssize_t count = k * self.n_sums, chunks, chunk
-        if self.rows.n <= FEWEST_ROWS_IN_CHUNK:
+        if self.rows.n <= FEWEST_ROWS_IN_CHUNK and self.rows.n * count < MOST_WORK_UNINTERRUPTED:
             spend(&self.work_done, work_of(self, self.rows.n, k))
             return self.sweep(theta, k, 0, self.rows.n, 0, self.sums, self.scratch)
         chunks = self.run_chunks(SUM_ROWS, theta, k)
@@ -113,27 +120,32 @@ cdef class Family:
     ) except -1 nogil:
         """Do every `step`th chunk from `first`."""
         cdef Py_ssize_t n = self.rows.n, size = chunk_size(n), count = k * self.n_sums
-        cdef Py_ssize_t chunk = first, row, i, worst
+        cdef Py_ssize_t chunk = first, piece = piece_size(self, k), row, stop, i, worst
         # Sums build up in private memory, since neighbouring chunks' results share cache lines.
         cdef double* sums = scratch + self.scratch_size
         cdef double* out
         cdef double work_done = 0.0, least
         while chunk * size < n:
             row = worst = chunk * size
+            stop = min(row + size, n)
             if job == SUM_ROWS:
                 out = self.partial_sums + chunk * (count + 1)
-                out[0] = self.sweep(theta, k, row, size, 0, sums, scratch)
-                copy(sums, count, out + 1)
+                memset(out, 0, (count + 1) * sizeof(double))
+                while row < stop:
+                    out[0] += self.sweep(theta, k, row, min(piece, stop - row), 0, sums, scratch)
+                    add_scaled(sums, 1.0, count, out + 1)
+                    spend(&work_done, work_of(self, min(piece, size), k))
+                    row += piece
             else:
                 least = INFINITY
-                while row < min((chunk + 1) * size, n):
+                while row < stop:
                     self.sweep(theta, k, row, TILE, PER_ROW, sums, scratch)
                     for i in range(min(<Py_ssize_t>TILE, n - row)):
                         if scratch[k * TILE + i] < least:
                             least, worst = scratch[k * TILE + i], row + i
+                    spend(&work_done, work_of(self, TILE, k))
                     row += TILE
                 self.partial_sums[2 * chunk], self.partial_sums[2 * chunk + 1] = least, worst
-            spend(&work_done, work_of(self, size, k))
             chunk += step
         return 0
 
@@ -171,16 +183,16 @@ cdef class Family:
     cdef void start(self, double* out) noexcept nogil:
         """Write one component under which every row is possible."""
 
-    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
+    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) except -1 nogil:
         """The M-step from `sums`, within the constraints. True if it voids earlier iterates."""
 
-    cdef void conform(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef int conform(self, double* theta, Py_ssize_t k) except -1 nogil:
         """Move prepared parameters into the model and its constraints, and set their costs."""
 
-    cdef bint prepare(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef bint prepare(self, double* theta, Py_ssize_t k) except -1 nogil:
         """Derive what the kernel reads from the free parameters. False if they are invalid."""
 
-    cdef void admit(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef int admit(self, double* theta, Py_ssize_t k) except -1 nogil:
         """Prepare the start of a new run, mending it if need be, and forget earlier runs."""
 
     cdef void metric(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
@@ -195,10 +207,10 @@ cdef class Family:
     cdef bint anchor(self, const double* theta, Py_ssize_t k) noexcept nogil:
         """Penalise departures from these components; k = 0 stops. False if there is no penalty."""
 
-    cdef void draw(
+    cdef int draw(
         self, const double* component, Stream* stream, Table* out, Py_ssize_t first,
         Py_ssize_t count,
-    ) noexcept nogil:
+    ) except -1 nogil:
         """Simulate `count` rows of one component into `out`, from row `first`."""
 
 

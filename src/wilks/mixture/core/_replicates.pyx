@@ -8,6 +8,7 @@ import numpy as np
 from wilks._compiled.arena cimport Arena
 from wilks._compiled.linalg cimport copy
 from wilks._compiled.streams cimport Stream, open_stream, uniform
+from wilks.mixture.core._em cimport has_no_maximum
 from wilks.mixture.core._family cimport WEIGHT, Family
 from wilks.mixture.core._rows cimport Rows, Table, empty_rows, is_missing
 from wilks.mixture.core._search cimport Search
@@ -46,7 +47,7 @@ cdef class Simulator:
         for j, bound in enumerate(np.cumsum(theta[:, <int>WEIGHT])):
             self.bounds[j] = bound
 
-    cdef void draw(self, Stream* stream, Py_ssize_t* labels) noexcept nogil:
+    cdef int draw(self, Stream* stream, Py_ssize_t* labels) except -1 nogil:
         """Fill `drawn`, one component after another unless the rows follow a template."""
         cdef Table* table = &self.drawn.table
         cdef Py_ssize_t k = self.theta.shape[0], i, j, c, first = 0, label
@@ -109,6 +110,10 @@ cdef void snap(double* x, Py_ssize_t n, const double* levels, Py_ssize_t count) 
             x[i] = low[x[i] - low[0] > low[1] - x[i]]
 
 
+cdef inline bint failed(Search search) noexcept nogil:
+    return has_no_maximum(search.family, &search.runs[0])
+
+
 cdef class Comparison:
     """Twice the gain of a larger mixture over a null fit, searched the same way every time.
 
@@ -142,7 +147,7 @@ cdef class Comparison:
             self.alternative.grow(self.base, size, self.n_starts[size + 1])
             copy(self.alternative.runs[0].best, (size + 1) * record, self.base)
         value = self.alternative.runs[0].objective if penalised else self.alternative.runs[0].loglik
-        if not isfinite(value - loglik):
+        if not isfinite(value - loglik) or failed(self.alternative):
             return NAN
         # The larger model contains the null fit itself.
         return 2.0 * max(value - loglik, 0.0)
@@ -150,7 +155,7 @@ cdef class Comparison:
     def observe(self, Rows rows, const double[:, ::1] theta, double loglik):
         """The statistic of the data, whose null fit is `theta`."""
         cdef double statistic
-        self.alternative.expect_rows(rows.table.n)
+        self.alternative.expect_rows(rows.table.n, rows.table.d)
         self.null.family.load(rows.table)
         with nogil:
             statistic = self.gain(&theta[0, 0], theta.shape[0], loglik)
@@ -168,7 +173,7 @@ cdef class Comparison:
         cdef Table* drawn = &simulator.drawn.table
         cdef Rows distinct = empty_rows(min(most_distinct, drawn.n), drawn.d, True)
         cdef Stream stream
-        self.alternative.expect_rows(drawn.n)
+        self.alternative.expect_rows(drawn.n, drawn.d)
         with nogil:
             for i in range(out.shape[0]):
                 open_stream(&stream, seed, first + i)
@@ -178,7 +183,10 @@ cdef class Comparison:
                 else:
                     self.null.family.load(drawn[0])
                 self.null.refine(&simulator.theta[0, 0], k)
-                out[i] = self.gain(self.null.runs[0].best, k, self.null.runs[0].loglik)
+                if failed(self.null):
+                    out[i] = NAN
+                else:
+                    out[i] = self.gain(self.null.runs[0].best, k, self.null.runs[0].loglik)
 
 
 def refit_replicates(
@@ -214,4 +222,7 @@ def refit_replicates(
             search.family.load(table)
             search.refine(&simulator.theta[0, 0], k)
             copy(search.runs[0].best, k * record, &out[i, 0, 0])
+            if failed(search):
+                for row in range(k):
+                    out[i, row, <int>WEIGHT:] = NAN
     return result

@@ -39,7 +39,7 @@ cdef class Rows:
     cdef Py_ssize_t* slots
     cdef Py_ssize_t n_slots
 
-    cdef bint collapse(self, const Table* source) noexcept nogil
+    cdef bint collapse(self, const Table* source) except -1 nogil
     cdef void thin(self, const Table* source) noexcept nogil
 
 

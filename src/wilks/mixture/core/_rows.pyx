@@ -5,6 +5,7 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+from wilks._compiled.interrupts cimport spend
 from wilks._compiled.streams cimport Stream, open_stream, uniform
 
 
@@ -41,15 +42,16 @@ cdef class Rows:
         frequency = np.asarray(<double[:rows.table.n]>rows.table.frequency)
         return columns[:, :rows.table.n].copy(), frequency.copy()
 
-    cdef bint collapse(self, const Table* source) noexcept nogil:
+    cdef bint collapse(self, const Table* source) except -1 nogil:
         """Become the distinct rows of `source`, with frequencies. Fails if they do not fit."""
         cdef Table* out = &self.table
         cdef Py_ssize_t i, c, slot, row
         cdef uint64_t key, bits
-        cdef double value
+        cdef double value, work_done = 0.0
         memset(self.slots, 0, self.n_slots * sizeof(Py_ssize_t))
         out.n, out.total = 0, source.total
         for i in range(source.n):
+            spend(&work_done, 50.0 * source.d)
             key = 0
             for c in range(source.d):
                 value = source.x[c * source.stride + i] + 0.0  # Adding zero turns -0.0 into 0.0.
@@ -71,17 +73,23 @@ cdef class Rows:
         return True
 
     cdef void thin(self, const Table* source) noexcept nogil:
-        """Fill up with one row from each equal stretch of `source`."""
+        """Fill up with one observation from each equal stretch of those in `source`.
+
+        So a row with a frequency is drawn just as its repeats would be.
+        """
         cdef Table* out = &self.table
         cdef Stream stream
-        cdef Py_ssize_t i, row
-        cdef double stretch = <double>source.n / self.capacity
+        cdef Py_ssize_t i, row = -1
+        cdef double stretch = source.total / self.capacity, place, passed = 0.0
         open_stream(&stream, 0, 0)
         out.n, out.total = self.capacity, 0.0
         for i in range(self.capacity):
-            row = min(<Py_ssize_t>((i + uniform(&stream)) * stretch), source.n - 1)
+            place = (i + uniform(&stream)) * stretch
+            while passed <= place and row < source.n - 1:
+                row += 1
+                passed += source.frequency[row] if source.frequency else 1.0
             copy_row(source, row, out, i)
-            out.frequency[i] = source.frequency[row] if source.frequency else 1.0
+            out.frequency[i] = min(stretch, 1.0)
             out.total += out.frequency[i]
 
 

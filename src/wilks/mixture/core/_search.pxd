@@ -34,4 +34,4 @@ cdef class Search:
         self, const double* base, Py_ssize_t k, Py_ssize_t n_starts, const double* given=*,
         Py_ssize_t n_given=*,
     ) except -1 nogil
-    cdef int expect_rows(self, Py_ssize_t n) except -1
+    cdef int expect_rows(self, Py_ssize_t n, Py_ssize_t columns) except -1

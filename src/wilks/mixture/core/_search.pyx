@@ -10,7 +10,7 @@ from libc.math cimport INFINITY
 import numpy as np
 
 from wilks._compiled.linalg cimport copy
-from wilks.mixture.core._family cimport SINGULAR, flagged
+from wilks.mixture.core._em cimport is_singular
 from wilks.mixture.core._rows cimport Table, empty_rows
 
 cdef enum:
@@ -45,14 +45,6 @@ cdef inline bint is_hopeless(const Run* run, const Run* leader, Py_ssize_t passe
     return run.n_iter > passes + 1 and run.objective + 10.0 * run.gain + 0.05 < leader.objective
 
 
-cdef inline bint is_singular(const Run* run, Py_ssize_t record) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(run.k):
-        if flagged(run.best + j * record, SINGULAR):
-            return True
-    return False
-
-
 cdef class Search:
     """Fits of up to `family.capacity` components, from at most `n_starts` starts each.
 
@@ -70,10 +62,10 @@ cdef class Search:
         for i in range(self.room + 1):
             self.em.equip(&self.runs[i])
 
-    cdef int expect_rows(self, Py_ssize_t n) except -1:
-        """Make room to search `n` rows."""
+    cdef int expect_rows(self, Py_ssize_t n, Py_ssize_t columns) except -1:
+        """Make room to search `n` rows. The `columns` include given ones, such as trials."""
         if n > 2 * MOST_ROWS_SCREENED and self.sample is None:
-            self.sample = empty_rows(MOST_ROWS_SCREENED, self.family.d, True)
+            self.sample = empty_rows(MOST_ROWS_SCREENED, columns, True)
         return 0
 
     cdef double* blank(self) noexcept nogil:
@@ -266,7 +258,7 @@ cdef class Search:
         if n_starts and every_row.n > 2 * MOST_ROWS_SCREENED:
             self.sample.thin(&every_row)
             some_rows = self.sample.table
-            if not every_row.frequency:
+            if some_rows.total == some_rows.n:
                 some_rows.frequency = NULL
             self.family.load(some_rows)
             self.screen(base, k, n_starts)
@@ -297,7 +289,7 @@ cdef class Search:
         cdef Py_ssize_t n_given = 0 if given is None else given.shape[0]
         cdef const double* first = &given[0, 0, 0] if n_given else NULL
         cdef bint grows = base is not None
-        self.expect_rows(rows.table.n)
+        self.expect_rows(rows.table.n, rows.table.d)
         self.family.load(rows.table)
         with nogil:
             if grows:

@@ -14,6 +14,7 @@ from wilks._text import counted
 from wilks.mixture.core._rows import MISSING, Rows
 from wilks.mixture.data._input import (
     LARGEST_VALUE,
+    MOST_VALUES,
     Columns,
     label_columns,
     read_frequencies,
@@ -25,6 +26,8 @@ from wilks.mixture.data._rounding import Rounding, describe_coarseness, detect, 
 MOST_DISTINCT = 40_000
 # Rounding is judged from this many rows. A grid that leaves no tie among them is harmless.
 _MOST_SURVEYED = 100_000
+# Sorting by more keys than this at once would keep an interrupt waiting.
+_KEYS_PER_SORT = 8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -159,31 +162,36 @@ def read_sample(
         )
     if distinct := Rows.view(data.values, frequency, 0, data.n, total).distinct(MOST_DISTINCT):
         values, counts = distinct
-        order = np.lexsort([*values[::-1], *(values == MISSING if incomplete else ())])
+        order = _lexsort([*values[::-1], *(_gap_keys(values) if incomplete else ())])
         data, frequency = _select(Columns(values, len(counts), data.names), counts, order)
         total = float(counts[order].sum())
     elif incomplete:  # The kernels want rows with the same gaps side by side.
-        data, frequency = _select(data, frequency, np.lexsort(data.values[:, : data.n] == MISSING))
+        data, frequency = _select(data, frequency, _lexsort(_gap_keys(data.values[:, : data.n])))
 
-    surveyed = _survey(data.n, _MOST_SURVEYED)
+    stored = surveyed = _survey(data.n, _MOST_SURVEYED)
+    own_counts = frequency
+    if not distinct and frequency is not None and _can_be_repeats(frequency):
+        # The very observations that repeated rows would give, since they steer the search.
+        picks = _survey(round(total), _MOST_SURVEYED)
+        surveyed, own_counts = np.searchsorted(np.cumsum(frequency[: data.n]), picks, "right"), None
     origin, spreads, shapes, rounding = np.zeros(d), np.ones(d), np.zeros(d), []
     for c, given in enumerate(_read_resolution(resolution, d)):
         column, label = data.values[c, : data.n], label_columns(data.names, d, [c])
-        for rows in surveyed, slice(data.n):
-            levels, counts = tally(column[rows], None if frequency is None else frequency[rows])
-            levels, counts = levels[levels < MISSING], counts[levels < MISSING]
-            if len(levels) > 1:
-                break
+        levels, counts = _levels(column, surveyed, own_counts)
+        if len(levels) <= 1:
+            levels, counts = _levels(column, slice(data.n), frequency)
         if not len(levels):
             raise ValueError(f"Every value of {label} is missing. Drop the column.")
         if discrete or ((listed or least_step) and len(levels) == 1):
             rounding.append(Rounding(least_step, levels[:0]))
             continue
-        origin[c] = levels[len(levels) // 2]
-        offsets = levels - origin[c]
-        spreads[c] = _spread(offsets, origin[c], label)
+        origin[c] = middle = levels[len(levels) // 2]
+        if surveyed is not stored and len(kept_levels := _levels(column, stored, None)[0]) > 1:
+            origin[c] = kept_levels[len(kept_levels) // 2]  # It identifies the rows as stored.
+        offsets = levels - middle
+        spreads[c] = _spread(offsets, middle, label)
         shapes[c] = (np.abs(offsets) / spreads[c] * counts).sum() / counts.sum()
-        found = detect(offsets, counts)
+        found = detect(levels - origin[c], counts)
         found = Rounding(found.step, levels[: len(found.levels)]) if listed else found
         found = found if found.step >= least_step else Rounding(least_step, levels[:0])
         rounding.append(found if given is None else Rounding(given, levels[:0]))
@@ -213,6 +221,29 @@ def read_sample(
         floored=least_step > 0,
         notes=tuple(notes),
     )
+
+
+def _levels(column: Floats, rows: Any, frequency: Floats | None) -> tuple[Floats, Floats]:
+    """The distinct values that these rows have, and their counts."""
+    levels, counts = tally(column[rows], None if frequency is None else frequency[rows])
+    return levels[levels < MISSING], counts[levels < MISSING]
+
+
+def _can_be_repeats(frequency: Floats) -> bool:
+    return bool(frequency.sum() <= MOST_VALUES and (frequency == np.floor(frequency)).all())
+
+
+def _gap_keys(values: Floats) -> list[Any]:
+    """Keys that sort rows by their gaps, with eight columns in each."""
+    return list(np.packbits(values == MISSING, axis=0, bitorder="little"))
+
+
+def _lexsort(keys: Sequence[Any]) -> Any:
+    """`numpy.lexsort`, in steps."""
+    order = np.lexsort(keys[:_KEYS_PER_SORT])
+    for first in range(_KEYS_PER_SORT, len(keys), _KEYS_PER_SORT):
+        order = order[np.lexsort([key[order] for key in keys[first : first + _KEYS_PER_SORT]])]
+    return order
 
 
 def _select(data: Columns, frequency: Floats | None, rows: Any) -> tuple[Columns, Floats | None]:

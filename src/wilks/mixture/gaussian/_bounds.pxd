@@ -13,6 +13,11 @@ cdef inline bint is_noise(
     return False
 
 
+cdef inline double unseen_factor() noexcept nogil:
+    """The size floor over the pooled variance, for a component that too few rows see whole."""
+    return 1e-3
+
+
 cdef class Bounds:
     cdef Arena memory
     cdef Shapes shapes
@@ -31,22 +36,22 @@ cdef class Bounds:
     cdef double* values
     cdef double* work
 
-    cdef bint clearly_met(self, const double* theta, Py_ssize_t k, double n) noexcept nogil
+    cdef bint clearly_met(self, const double* theta, Py_ssize_t k, double n) except -1 nogil
     cdef bint enforce(
         self, double* scatters, const double* sizes, const double* theta, Py_ssize_t k, double n,
         double* out,
-    ) noexcept nogil
+    ) except -1 nogil
     cdef void pool(self, const double* theta, Py_ssize_t k) noexcept nogil
-    cdef bint above(self, const double* matrix, const double* floor) noexcept nogil
-    cdef void clip(self, double* matrix, const double* floor) noexcept nogil
+    cdef bint above(self, const double* matrix, const double* floor) except -1 nogil
+    cdef int clip(self, double* matrix, const double* floor) except -1 nogil
     cdef bint apply_size_floor(
         self, double* scatters, const double* theta, Py_ssize_t k, double n, double* out
-    ) noexcept nogil
-    cdef double gain_under_floor(self, const double* scatter, const double* own) noexcept nogil
-    cdef void apply_ratio(
+    ) except -1 nogil
+    cdef double gain_under_floor(self, const double* scatter, const double* own) except? -1 nogil
+    cdef int apply_ratio(
         self, double* scatters, const double* sizes, Py_ssize_t k, double* out
-    ) noexcept nogil
+    ) except -1 nogil
     cdef double decompose(
         self, const double* matrices, Py_ssize_t step, Py_ssize_t k
-    ) noexcept nogil
-    cdef void repair(self, double* theta, Py_ssize_t k) noexcept nogil
+    ) except? -1 nogil
+    cdef int repair(self, double* theta, Py_ssize_t k) except -1 nogil

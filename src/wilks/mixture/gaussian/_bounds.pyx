@@ -12,10 +12,11 @@ from wilks._compiled.linalg cimport (
     set_diagonal, unwhiten, whiten, whiten_with_ridge, whitened_trace,
 )
 from wilks.mixture.core._family cimport (
-    COLLAPSED, COST, ON_RATIO, ON_SCALE_FLOOR, ON_SIZE_FLOOR, WAIVED, WEIGHT, flagged, raise_flag,
-    size_factor,
+    COLLAPSED, COST, ON_RATIO, ON_SCALE_FLOOR, ON_SIZE_FLOOR, UNSEEN, WAIVED, WEIGHT, flagged,
+    raise_flag, size_factor,
 )
 from wilks.mixture.gaussian._record cimport covariance_of, mean_of, record_size, whitener_of
+from wilks.mixture.gaussian._shapes cimport spend_on_matrix
 
 cdef double SLACK = 1e-9
 
@@ -53,7 +54,7 @@ cdef class Bounds:
             add_scaled(covariance_of(theta), theta[<int>WEIGHT], d * d, self.pooled)
             theta += record_size(d)
 
-    cdef bint clearly_met(self, const double* theta, Py_ssize_t k, double n) noexcept nogil:
+    cdef bint clearly_met(self, const double* theta, Py_ssize_t k, double n) except -1 nogil:
         """A quick, one-sided test of prepared parameters: tr(Sigma^-1 F) <= 1 gives Sigma >= F."""
         cdef Py_ssize_t j, d = self.d
         cdef bint sized = self.has_size_floor and not self.suspended and k > 1
@@ -64,10 +65,13 @@ cdef class Bounds:
         if sized:
             self.pool(theta, k)
         for j in range(1 if self.shapes.equal else k):
+            spend_on_matrix(self.shapes, d)
             whitener = whitener_of(theta + j * record_size(d), d)
             if self.has_scale_floor and whitened_trace(whitener, self.scale_floor, d, True) > 1.0:
                 return False
             if sized:
+                if flagged(theta + j * record_size(d), UNSEEN):
+                    return False
                 rows = n * theta[j * record_size(d) + WEIGHT]
                 trace = whitened_trace(whitener, self.pooled, d, self.shapes.diagonal)
                 # 1 + rows is below the factor's reciprocal, and usually enough.
@@ -78,7 +82,7 @@ cdef class Bounds:
     cdef bint enforce(
         self, double* scatters, const double* sizes, const double* theta, Py_ssize_t k, double n,
         double* out,
-    ) noexcept nogil:
+    ) except -1 nogil:
         """Constrain the covariances in `out`, the update of `theta`, and set flags and prices.
 
         Returns whether a component has just collapsed.
@@ -105,18 +109,19 @@ cdef class Bounds:
             self.repair(out, k)
         return collapsed
 
-    cdef bint above(self, const double* matrix, const double* floor) noexcept nogil:
+    cdef bint above(self, const double* matrix, const double* floor) except -1 nogil:
         cdef Py_ssize_t d = self.d, i
         if self.shapes.diagonal:
             for i in range(d):
                 if matrix[i * d + i] <= (1.0 - SLACK) * floor[i * d + i]:
                     return False
             return True
+        spend_on_matrix(self.shapes, d)
         copy(matrix, d * d, self.work)
         add_scaled(floor, SLACK - 1.0, d * d, self.work)
         return whiten(self.work, d, False, 0.0, self.whitener)
 
-    cdef void clip(self, double* matrix, const double* floor) noexcept nogil:
+    cdef int clip(self, double* matrix, const double* floor) except -1 nogil:
         """Replace a scatter matrix by the likeliest covariance that is above `floor`.
 
         Either may be singular. Whitened by their sum they have the same eigenvectors, and
@@ -126,11 +131,13 @@ cdef class Bounds:
         if self.shapes.diagonal:
             for i in range(d):
                 matrix[i * d + i] = max(matrix[i * d + i], floor[i * d + i])
-            return
+            return 0
+        spend_on_matrix(self.shapes, d)
         copy(matrix, d * d, self.work)
         add_scaled(floor, 1.0, d * d, self.work)
         whiten_with_ridge(self.work, d, False, self.whitener)
         congruence(self.whitener, matrix, d, self.work, matrix)
+        spend_on_matrix(self.shapes, d)
         eigen(matrix, d, False, self.bases, self.values, self.work)
         for i in range(d):
             self.values[i] = max(self.values[i], 1.0 - self.values[i])
@@ -139,7 +146,7 @@ cdef class Bounds:
 
     cdef bint apply_size_floor(
         self, double* scatters, const double* theta, Py_ssize_t k, double n, double* out
-    ) noexcept nogil:
+    ) except -1 nogil:
         cdef Py_ssize_t j, d = self.d, area = d * d, record = record_size(d)
         cdef double rows, price = 0.5 * (d + 1) * log(n), raised = 0.0
         cdef bint collapsed = False, degenerate
@@ -150,6 +157,8 @@ cdef class Bounds:
         for j in range(k):
             own = out + j * record
             self.factors[j] = size_factor(n * own[<int>WEIGHT])
+            if flagged(own, UNSEEN):
+                self.factors[j] = max(self.factors[j], unseen_factor())
             raised += own[<int>WEIGHT] * self.factors[j]
             if flagged(own, ON_SCALE_FLOOR):
                 add_scaled(self.scale_floor, own[<int>WEIGHT], area, self.pooled)
@@ -172,7 +181,7 @@ cdef class Bounds:
             if (
                 rows > d + 1.5
                 and not degenerate
-                and not flagged(own, COLLAPSED)
+                and not flagged(own, COLLAPSED | UNSEEN)
                 and rows * self.gain_under_floor(scatter, covariance_of(own)) > price
             ):
                 raise_flag(own, WAIVED)
@@ -182,7 +191,7 @@ cdef class Bounds:
                 raise_flag(own, ON_SIZE_FLOOR)
         return collapsed
 
-    cdef double gain_under_floor(self, const double* scatter, const double* own) noexcept nogil:
+    cdef double gain_under_floor(self, const double* scatter, const double* own) except? -1 nogil:
         """The log-likelihood per row that covariance `own` gains over its clipped self."""
         cdef Py_ssize_t d = self.d
         cdef bint diagonal = self.shapes.diagonal
@@ -191,6 +200,7 @@ cdef class Bounds:
             return 0.0
         deviance = log_determinant(self.whitener, d)
         deviance += whitened_trace(self.whitener, scatter, d, diagonal)
+        spend_on_matrix(self.shapes, d)
         copy(own, d * d, self.clipped)
         self.clip(self.clipped, self.floor)
         whiten_with_ridge(self.clipped, d, diagonal, self.whitener)
@@ -199,11 +209,12 @@ cdef class Bounds:
 
     cdef double decompose(
         self, const double* matrices, Py_ssize_t step, Py_ssize_t k
-    ) noexcept nogil:
+    ) except? -1 nogil:
         """Fill `bases` and `values`; return the least of all eigenvalues over the greatest."""
         cdef Py_ssize_t j, d = self.d
         cdef double least = INFINITY, greatest = 0.0
         for j in range(k):
+            spend_on_matrix(self.shapes, d)
             eigen(
                 matrices + j * step, d, False, self.bases + j * d * d, self.values + j * d,
                 self.work,
@@ -212,9 +223,9 @@ cdef class Bounds:
             greatest = max(greatest, self.values[j * d + d - 1])
         return max(least / greatest, 1e-300)
 
-    cdef void apply_ratio(
+    cdef int apply_ratio(
         self, double* scatters, const double* sizes, Py_ssize_t k, double* out
-    ) noexcept nogil:
+    ) except -1 nogil:
         """Truncate all eigenvalues to [m, m / ratio], at the likeliest m.
 
         Fritz, Garcia-Escudero and Mayo-Iscar (2013). The deviance's slope in m has the sign
@@ -223,7 +234,7 @@ cdef class Bounds:
         cdef Py_ssize_t i, j, d = self.d, record = record_size(d)
         cdef double ratio = self.least_ratio, low, high = 0.0, m = 0.0, slope, value
         if self.decompose(covariance_of(out), record, k) >= ratio * (1.0 - SLACK):
-            return
+            return 0
         self.decompose(scatters, d * d, k)
         for j in range(k):
             high = max(high, self.values[j * d + d - 1])
@@ -242,7 +253,7 @@ cdef class Bounds:
                 raise_flag(out + j * record, ON_RATIO)
             compose(self.bases + j * d * d, self.values + j * d, d, scatters + j * d * d)
 
-    cdef void repair(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef int repair(self, double* theta, Py_ssize_t k) except -1 nogil:
         """Meet the ratio and the scale floor exactly, by moves that stay within every model."""
         cdef Py_ssize_t i, j, d = self.d, record = record_size(d)
         cdef bint together = self.least_ratio or not self.shapes.volume_varies
@@ -266,6 +277,7 @@ cdef class Bounds:
                 continue
             whiten_with_ridge(matrix, d, self.shapes.diagonal, self.whitener)
             congruence(self.whitener, self.scale_floor, d, self.work, self.clipped)
+            spend_on_matrix(self.shapes, d)
             eigen(self.clipped, d, False, self.bases, self.values, self.work)
             factor = max(self.values[d - 1], 1.0)
             raise_flag(theta + j * record, ON_SCALE_FLOOR)

@@ -8,6 +8,7 @@ and they would mislead BIC.
 from libc.math cimport M_E, M_PI, exp, log, sqrt
 from libc.stdlib cimport qsort
 
+from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport copy, log_determinant, whiten_with_ridge, whitened_trace
 from wilks.mixture.core._family cimport TILE
 from wilks.mixture.core._rows cimport Table, by_key
@@ -60,6 +61,7 @@ cdef class Clumps:
             self.entries[i] = Entry(table.x[self.column * table.stride + i] / unit, i)
         qsort(self.entries, n, sizeof(Entry), by_key)
         for i in range(n):
+            spend(&self.family.work_done, 10.0 * d * d)
             for a in range(d):
                 self.z[i * d + a] = 0.0
                 for b in range(a + 1):
@@ -87,6 +89,7 @@ cdef class Clumps:
                     squares[shell] += frequency * distance
                     shell, limit = shell + 1, limit / 4.0
                 j += 1
+            spend(&self.family.work_done, 10.0 * (j - low) * (d + 5))
             for shell in range(SHELLS):
                 count = counts[shell]
                 if count <= d + 1.5 or not squares[shell] > 0.0:

@@ -17,7 +17,7 @@ cdef class PairedGaussian(Gaussian):
     cdef public const double[::1] cuts, variances
     cdef public bint released
 
-    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
+    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) except -1 nogil:
         cdef Py_ssize_t j, record = self.record
         cdef double rows, pair, share, old, move, squares
         cdef const double* sums
@@ -44,7 +44,7 @@ cdef class PairedGaussian(Gaussian):
         cdef double weight = theta[j * self.record + WEIGHT]
         return weight / (weight + theta[(j ^ 1) * self.record + WEIGHT])
 
-    cdef void conform(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef int conform(self, double* theta, Py_ssize_t k) except -1 nogil:
         cdef Py_ssize_t j
         cdef double ratio
         self.force_factor(theta, k)

@@ -1,4 +1,5 @@
 from wilks._compiled.arena cimport Arena
+from wilks._compiled.interrupts cimport spend
 
 
 cdef class Shapes:
@@ -6,6 +7,7 @@ cdef class Shapes:
     cdef Py_ssize_t d
     cdef bint volume_varies, shape_varies, spherical, diagonal, common_axes, own_axes
     cdef bint free, equal, warm
+    cdef double work_done
     cdef double* matrices
     cdef double* turned
     cdef double* bases
@@ -13,11 +15,18 @@ cdef class Shapes:
     cdef double* pooled
     cdef double* work
 
-    cdef void update(
+    cdef int update(
         self, const double* scatters, const double* sizes, const double* theta, Py_ssize_t k,
         double* out,
-    ) noexcept nogil
-    cdef void share(
+    ) except -1 nogil
+    cdef int share(
         self, const double* sizes, const double* theta, Py_ssize_t k, bint diagonal
-    ) noexcept nogil
-    cdef void turn_common_axes(self, const double* sizes, Py_ssize_t k) noexcept nogil
+    ) except -1 nogil
+    cdef int turn_common_axes(self, const double* sizes, Py_ssize_t k) except -1 nogil
+
+
+cdef inline int spend_on_matrix(Shapes shapes, Py_ssize_t d) except -1 nogil:
+    """Count the work of one factorisation, so that a wide M-step can be interrupted."""
+    if d > 16:
+        spend(&shapes.work_done, 10.0 * d * d * (1 if shapes.diagonal else d))
+    return 0

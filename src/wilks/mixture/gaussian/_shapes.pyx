@@ -8,6 +8,7 @@ parameters. That still raises the likelihood, and the acceleration does the rest
 
 from libc.math cimport exp, sqrt
 
+from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport (
     add_scaled, compose, congruence, copy, eigen, eigen_work, log_determinant, rotate_rows,
     rotate_symmetric, scale, set_diagonal, whiten_with_ridge, whitened_trace,
@@ -43,10 +44,10 @@ cdef class Shapes:
         self.pooled = self.memory.take(d * d)
         self.work = self.memory.take(eigen_work(d))
 
-    cdef void update(
+    cdef int update(
         self, const double* scatters, const double* sizes, const double* theta, Py_ssize_t k,
         double* out,
-    ) noexcept nogil:
+    ) except -1 nogil:
         """Write the covariances in `out`, which may be the current parameters `theta`.
 
         `scatters` (k, d, d) are mean squares of `sizes` rows, and diagonal if the model is.
@@ -61,6 +62,7 @@ cdef class Shapes:
                 add_scaled(covariance_of(theta + j * record), sizes[j], area, self.pooled)
             eigen(self.pooled, d, self.warm, self.bases, self.values, self.work)
         for j in range(k):
+            spend_on_matrix(self, d)
             matrix = self.matrices + j * area
             if self.spherical:
                 trace = 0.0
@@ -87,32 +89,34 @@ cdef class Shapes:
         for j in range(k):
             matrix = covariance_of(out + j * record)
             if rotates:
+                spend_on_matrix(self, d)
                 for i in range(d):
                     self.values[i] = self.matrices[j * area + i * d + i]
                 compose(self.bases + (j * area if self.own_axes else 0), self.values, d, matrix)
             else:
                 copy(self.matrices + j * area, area, matrix)
 
-    cdef void share(
+    cdef int share(
         self, const double* sizes, const double* theta, Py_ssize_t k, bint diagonal
-    ) noexcept nogil:
+    ) except -1 nogil:
         """Make `matrices` equal in volume, in shape, or in both."""
         cdef Py_ssize_t d = self.d, area = d * d, j
         cdef double total = 0.0, shared = 0.0, volume
         cdef double* matrix
         if k == 1 or self.volume_varies and (self.shape_varies or self.spherical):
-            return
+            return 0
         for j in range(k):
             total += sizes[j]
         if self.shape_varies:
             for j in range(k):
                 matrix = self.matrices + j * area
+                spend_on_matrix(self, d)
                 whiten_with_ridge(matrix, d, diagonal, self.work)
                 volume = exp(log_determinant(self.work, d) / d)
                 scale(matrix, 1.0 / volume, area, matrix)
                 shared += sizes[j] * volume / total
             scale(self.matrices, shared, k * area, self.matrices)
-            return
+            return 0
         set_diagonal(0.0, d, self.pooled)
         for j in range(k):
             volume = 1.0
@@ -124,10 +128,11 @@ cdef class Shapes:
         for j in range(k):
             matrix, volume = self.matrices + j * area, 1.0
             if self.volume_varies:
+                spend_on_matrix(self, d)
                 volume = whitened_trace(self.work, matrix, d, diagonal) / d
             scale(self.pooled, volume, area, matrix)
 
-    cdef void turn_common_axes(self, const double* sizes, Py_ssize_t k) noexcept nogil:
+    cdef int turn_common_axes(self, const double* sizes, Py_ssize_t k) except -1 nogil:
         """One sweep of the best plane rotations at fixed variances (Flury and Gautschi, 1986).
 
         Turning a pair of axes by t changes the deviance by a cos 2t + b sin 2t.
@@ -137,6 +142,7 @@ cdef class Shapes:
         cdef double* scatter
         cdef double* variances
         for p in range(d):
+            spend(&self.work_done, 50.0 * k * d * (d - p))
             for q in range(p + 1, d):
                 a = b = 0.0
                 for j in range(k):

@@ -13,10 +13,11 @@ from wilks._compiled.linalg cimport (
     add_scaled, copy, dot, eigen, eigen_work, scale, set_diagonal, unwhiten, whiten_with_ridge,
 )
 from wilks._compiled.streams cimport Stream, fill_normal, open_stream, uniform
-from wilks.mixture.core._family cimport COLLAPSED, ON_SIZE_FLOOR, WEIGHT, Starts, flagged
+from wilks.mixture.core._family cimport COLLAPSED, ON_SIZE_FLOOR, UNSEEN, WEIGHT, Starts, flagged
 from wilks.mixture.core._rows cimport is_missing
 from wilks.mixture.gaussian._clumps cimport Clumps
 from wilks.mixture.gaussian._record cimport covariance_of, mean_of
+from wilks.mixture.gaussian._shapes cimport spend_on_matrix
 from wilks.mixture.gaussian._steps cimport Gaussian
 
 cdef enum Kind:
@@ -87,6 +88,7 @@ cdef class GaussianStarts(Starts):
             for a in range(d):
                 for b in range(d):
                     self.matrix[a * d + b] = covariance_of(own)[self.order[a] * d + self.order[b]]
+            spend_on_matrix(self.family.shapes, d)
             whiten_with_ridge(self.matrix, d, self.family.shapes.diagonal, self.whiteners + j * d * d)
             a = j
             while a and self.place(base, self.parents[a - 1]) > self.place(base, j):
@@ -250,7 +252,7 @@ cdef class GaussianStarts(Starts):
         """Tighten a component that ended on the size floor: it may be a real, tight cluster."""
         cdef Py_ssize_t d = self.family.d
         cdef double* own = theta + j * self.family.record
-        if not flagged(own, ON_SIZE_FLOOR) or flagged(own, COLLAPSED):
+        if not flagged(own, ON_SIZE_FLOOR) or flagged(own, COLLAPSED | UNSEEN):
             return False
         if own[<int>WEIGHT] * self.family.rows.total <= d + 1.5:
             return False

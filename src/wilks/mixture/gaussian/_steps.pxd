@@ -6,7 +6,7 @@ from wilks.mixture.gaussian._shapes cimport Shapes
 cdef class Gaussian(Family):
     cdef Shapes shapes
     cdef Bounds bounds
-    cdef bint incomplete
+    cdef Py_ssize_t n_extra_sums  # for a subclass to set before `__init__`
     cdef double penalty
     cdef Py_ssize_t n_anchors
     cdef double* anchors
@@ -16,4 +16,4 @@ cdef class Gaussian(Family):
     cdef double* vector
     cdef double* precision
 
-    cdef void force_factor(self, double* theta, Py_ssize_t k) noexcept nogil
+    cdef int force_factor(self, double* theta, Py_ssize_t k) except -1 nogil

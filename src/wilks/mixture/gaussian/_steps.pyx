@@ -4,19 +4,21 @@ from libc.math cimport INFINITY, M_PI, log
 
 import numpy as np
 
+from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport (
     add_scaled, copy, dot, log_determinant, scale, set_diagonal, square_lower, whiten,
     whiten_with_ridge, whitened_trace,
 )
 from wilks._compiled.streams cimport Stream, fill_normal
 from wilks.mixture.core._family cimport (
-    COLLAPSED, COST, DIAGONAL, FLAGS, SINGULAR, WEIGHT, flagged, raise_flag,
+    COLLAPSED, COST, DIAGONAL, FLAGS, SINGULAR, UNSEEN, WEIGHT, flagged, raise_flag,
 )
 from wilks.mixture.core._rows cimport Table
 from wilks.mixture.gaussian._bounds cimport is_noise
 from wilks.mixture.gaussian._record cimport (
     anchor_of, covariance_of, log_constant_of, log_det_of, mean_of, record_size, whitener_of,
 )
+from wilks.mixture.gaussian._shapes cimport spend_on_matrix
 
 from wilks.mixture.gaussian.models import shares_no_parameter
 
@@ -38,7 +40,7 @@ cdef class Gaussian(Family):
     ):
         cdef Py_ssize_t d = len(spreads), i
         self.d, self.capacity, self.record = d, capacity, record_size(d)
-        self.n_free, self.n_sums = 1 + d * d + d, (d + 1) * (d + 2) // 2
+        self.n_free, self.n_sums = 1 + d * d + d, (d + 1) * (d + 2) // 2 + self.n_extra_sums
         self.kernel_offset = WEIGHT + 1 + d * d
         self.allocate(kernel[0], kernel[1], workers)
         self.shapes = Shapes(model, d, capacity)
@@ -81,10 +83,10 @@ cdef class Gaussian(Family):
             mean_of(out, d)[i] = 0.0
             covariance_of(out)[i * d + i] = self.spreads[i] * self.spreads[i]
 
-    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
+    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) except -1 nogil:
         return specialised(self, theta, k, out)
 
-    cdef void conform(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef int conform(self, double* theta, Py_ssize_t k) except -1 nogil:
         cdef Py_ssize_t d = self.d, i, j
         cdef double* own
         for j in range(k):
@@ -95,13 +97,13 @@ cdef class Gaussian(Family):
                     self.scatters[j * d * d + i] = covariance_of(own)[i]
         settle(self, theta, k, d, theta)
 
-    cdef bint prepare(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef bint prepare(self, double* theta, Py_ssize_t k) except -1 nogil:
         return specialised(self, NULL, k, theta)
 
-    cdef void force_factor(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef int force_factor(self, double* theta, Py_ssize_t k) except -1 nogil:
         factor(self, theta, k, self.d, True)
 
-    cdef void admit(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef int admit(self, double* theta, Py_ssize_t k) except -1 nogil:
         cdef Py_ssize_t j
         for j in range(k):
             theta[j * self.record + FLAGS] = 0.0
@@ -149,16 +151,17 @@ cdef class Gaussian(Family):
         copy(theta, self.n_anchors * self.record, self.anchors)
         return self.n_anchors > 0
 
-    cdef void draw(
+    cdef int draw(
         self, const double* component, Stream* stream, Table* out, Py_ssize_t first,
         Py_ssize_t count,
-    ) noexcept nogil:
+    ) except -1 nogil:
         cdef Py_ssize_t d = self.d, a, b, i
         cdef const double* whitener = whitener_of(component, d)
         cdef double* x = out.x + first
         cdef double* column
         for a in range(d):
             column = x + a * out.stride
+            spend(&self.work_done, count * (50.0 + 5.0 * a))
             fill_normal(stream, count, column)
             for b in range(0 if self.shapes.diagonal else a):
                 add_scaled(x + b * out.stride, -whitener[a * d + b], count, column)
@@ -170,7 +173,7 @@ cdef class Gaussian(Family):
 
 cdef inline bint specialised(
     Gaussian family, const double* theta, Py_ssize_t k, double* out
-) noexcept nogil:
+) except -1 nogil:
     """With d a constant the C compiler unrolls the loops, whose overhead rules on short data."""
     if family.d == 1:
         return update(family, theta, k, 1, out)
@@ -189,7 +192,7 @@ cdef inline bint specialised(
 
 cdef inline bint update(
     Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, double* out
-) noexcept nogil:
+) except -1 nogil:
     """`maximize` from `theta`, or without one `prepare`."""
     cdef Py_ssize_t j
     if theta:
@@ -205,7 +208,7 @@ cdef inline bint update(
 
 cdef inline bint m_step(
     Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, double* out
-) noexcept nogil:
+) except -1 nogil:
     cdef Py_ssize_t area = d * d, record = record_size(d), j
     cdef double n = family.rows.total, rows, inverse
     cdef const double* old
@@ -256,13 +259,13 @@ cdef inline void read_sums(
 
 cdef inline bint settle(
     Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, double* out
-) noexcept nogil:
+) except -1 nogil:
     """Finish an M-step from `scatters` and `sizes`."""
     cdef Py_ssize_t j, record = record_size(d)
     cdef bint collapsed = False
     cdef double n = family.rows.total
     for j in range(k):
-        out[j * record + FLAGS] = <int>theta[j * record + FLAGS] & COLLAPSED
+        out[j * record + FLAGS] = <int>theta[j * record + FLAGS] & (COLLAPSED | UNSEEN)
         out[j * record + COST] = 0.0
         if family.shapes.free:
             copy(family.scatters + j * d * d, d * d, covariance_of(out + j * record))
@@ -277,7 +280,7 @@ cdef inline bint settle(
 
 cdef inline bint factor(
     Gaussian family, double* theta, Py_ssize_t k, Py_ssize_t d, bint force
-) noexcept nogil:
+) except -1 nogil:
     """Derive the kernel's constants. A singular covariance fails, or if forced is flagged."""
     cdef Py_ssize_t j
     cdef bint diagonal = family.shapes.diagonal, noise
@@ -288,6 +291,7 @@ cdef inline bint factor(
             copy(whitener_of(theta, d), d * d, whitener_of(own, d))
             log_det_of(own, d)[0] = log_det_of(theta, d)[0]
             continue
+        spend_on_matrix(family.shapes, d)
         noise = is_noise(covariance_of(own), mean_of(own, d), family.bounds.noise, d)
         if force:
             if whiten_with_ridge(covariance_of(own), d, diagonal, whitener_of(own, d)) or noise:
@@ -303,7 +307,7 @@ cdef inline bint factor(
     return True
 
 
-cdef inline void penalise(Gaussian family, double* theta, Py_ssize_t k, Py_ssize_t d) noexcept nogil:
+cdef inline int penalise(Gaussian family, double* theta, Py_ssize_t k, Py_ssize_t d) except -1 nogil:
     """Charge each component `penalty` times KL(N(0, A) || N(0, Sigma)), for the nearest A."""
     cdef Py_ssize_t j, m, nearest
     cdef double divergence, least
@@ -316,6 +320,7 @@ cdef inline void penalise(Gaussian family, double* theta, Py_ssize_t k, Py_ssize
         own, least, nearest = theta + j * record_size(d), INFINITY, 0
         whitener = whitener_of(own, d)
         if wide:
+            spend_on_matrix(family.shapes, d)
             square_lower(whitener, d, family.precision)
         for m in range(family.n_anchors):
             anchor = family.anchors + m * record_size(d)

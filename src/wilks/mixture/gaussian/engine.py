@@ -8,6 +8,7 @@ from wilks._arrays import Floats, Integers
 from wilks._compiled.threads import Workers
 from wilks._text import counted, listed
 from wilks.mixture._settings import Settings
+from wilks.mixture.core._rows import MISSING
 from wilks.mixture.data._sample import Sample
 from wilks.mixture.gaussian import models
 from wilks.mixture.gaussian._incomplete import IncompleteGaussian
@@ -70,12 +71,12 @@ def obstacle(sample: Sample, model: str, k: int) -> str | None:
     if rows < (needed := models.rows_needed(model, d, k)):
         smaller = models.UNIVARIATE if d == 1 else ("VVI", "EEE", "EEI", "EII")
         possible = [other for other in smaller if rows >= models.rows_needed(other, d, k)]
-        remedy = (
-            f", or a smaller covariance model: {listed(possible)} would fit" if possible else ""
-        )
+        remedies = ["fewer components" if k > 1 else "more rows"]
+        if possible:
+            remedies.append(f"a smaller covariance model: {listed(possible)} would fit")
         return (
             f"Too few rows: {counted(k, 'component')} of model {model} in {counted(d, 'column')} "
-            f"need at least {needed}, and the data have {rows:g}. Use fewer components{remedy}."
+            f"need at least {needed}, and the data have {rows:g}. Use {', or '.join(remedies)}."
         )
     if not models.is_diagonal(model) and sample.collinear:
         return (
@@ -84,3 +85,25 @@ def obstacle(sample: Sample, model: str, k: int) -> str | None:
             "'VVI'."
         )
     return None
+
+
+def no_maximum(sample: Sample, model: str) -> str:
+    """Why a fit to incomplete rows ended singular, and what to do about it."""
+    rows = sample.columns[:, : sample.n_rows]
+    if models.is_diagonal(model):
+        cause = "some column has so few values that the components fit them exactly"
+        remedy = "Drop the columns with the most gaps,"
+    else:
+        counts = np.ones(sample.n_rows) if sample.frequency is None else sample.frequency
+        complete = counts[: sample.n_rows][rows.max(axis=0) < MISSING].sum()
+        cause = (
+            "the rows that have some set of columns together lie on a plane, and a covariance "
+            f"collapses onto it ({complete:g} of {sample.total:g} rows have all {sample.d} columns)"
+        )
+        remedy = (
+            "Use a diagonal model such as 'VVI', drop columns that are redundant or have many gaps,"
+        )
+    return (
+        f"With these missing values the likelihood of model {model} has no maximum: {cause}. "
+        f"{remedy} or bound the scales with constraint=Floor(scale)."
+    )

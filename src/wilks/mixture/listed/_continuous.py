@@ -5,7 +5,7 @@ from typing import Any
 
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import WIDTH, full, load, maximum, minimum, store, total, where
-from wilks._compiled.special import log, log1p
+from wilks._compiled.special import log, log1p, log_ratio, stirling_error
 from wilks.mixture.listed._interface import (
     DENSITY,
     DRAW,
@@ -18,6 +18,10 @@ from wilks.mixture.listed._interface import (
 
 _HALF_LOG_2_PI = 0.5 * math.log(2 * math.pi)
 MOST_DF = 1_000.0
+# Beyond this a gamma is narrower than the rounding error of its mean, which is held as a log.
+MOST_SHAPE = 1e24
+# Above this shape or df, the textbook formulas are small differences of large terms.
+_LARGE_SHAPE = 1e4
 
 
 @jit(helper=True)
@@ -91,8 +95,11 @@ def student_t(
     """p = (log df, centre, log scale). An estimate is one ECM step (Peel and McLachlan, 2000)."""
     df, centre, precision = math.exp(p[0]), p[1], _precision(p[2])
     if job == DENSITY:
-        constant = math.lgamma(0.5 * df + 0.5) - math.lgamma(0.5 * df)
-        constant -= 0.5 * math.log(df * math.pi) + p[2]
+        if df > _LARGE_SHAPE:  # The next term of the series is 1 / (24 df^3).
+            constant = -_HALF_LOG_2_PI - 0.25 / df - p[2]
+        else:
+            constant = math.lgamma(0.5 * df + 0.5) - math.lgamma(0.5 * df)
+            constant -= 0.5 * math.log(df * math.pi) + p[2]
         for row in range(0, n, WIDTH):
             z = (load(x, row) - centre) * precision
             ratio = z * z * (1.0 / df)
@@ -147,13 +154,43 @@ def uniform(
     return float(p[1])
 
 
+@jit(inline=True)
+def _shortfall(x: Any, mean: float) -> Any:
+    """r - 1 - log r for r = x / mean, accurate as r nears one."""
+    x = maximum(x, max(1e-300 * mean, 1e-307))
+    return (x - mean) / mean - log_ratio(x, mean, x - mean)
+
+
+@jit(helper=True)
+def _log_of_mean_less_mean_of_logs(x: Any, weights: Any, n: int, mean: float, rows: float) -> Any:
+    sums = full(0.0, 1)
+    for row in range(0, n, WIDTH):
+        sums += load_within(weights, row, n) * log(maximum(load(x, row), 1e-300))
+    gap = math.log(mean) - total(sums) / rows
+    if gap * _LARGE_SHAPE > 0.5:  # The shape is about 0.5 / gap.
+        return gap
+    sums = full(0.0, 1)
+    for row in range(0, n, WIDTH):
+        sums += load_within(weights, row, n) * _shortfall(load(x, row), mean)
+    return total(sums) / rows
+
+
 def gamma(
     job: int, p: Any, free: Any, _: int, x: Any, __: Any,
     n: int, v: Any, low: float, high: float, bits: Any,
 ) -> float:  # fmt: skip
     """p = (log shape, log scale). An exponential has its shape fixed at one."""
     shape, rate = math.exp(p[0]), _precision(p[1])
-    if job == DENSITY:
+    if job == DENSITY and shape > _LARGE_SHAPE:
+        mean, peak = (
+            shape * math.exp(p[1]),
+            0.5 * p[0] - _HALF_LOG_2_PI - stirling_error(full(shape, 1)),
+        )
+        for row in range(0, n, WIDTH):
+            values = load(x, row)
+            density = peak - shape * _shortfall(values, mean) - log(maximum(values, 1e-307))
+            store(v, row, load(v, row) + where(values > 0.0, density, IMPOSSIBLE))
+    elif job == DENSITY:
         constant = -math.lgamma(shape) - shape * p[1]
         for row in range(0, n, WIDTH):
             values = load(x, row)
@@ -166,15 +203,14 @@ def gamma(
         log_mean = p[0] + p[1]
         if n:
             rows, mean = weighted_mean(x, v, n, 0.0)
-            sums = full(0.0, 1)
-            for row in range(0, n if free[0] else 0, WIDTH):
-                sums += load_within(v, row, n) * log(maximum(load(x, row), 1e-300))
-            log_mean, logs = math.log(max(mean, 1e-300)), total(sums) / rows
+            mean = max(mean, 1e-300)
+            gap = _log_of_mean_less_mean_of_logs(x, v, n, mean, rows) if free[0] else 0.0
+            log_mean = math.log(mean)
             if free[0] and free[1]:
-                p[0] = math.log(min(_shape_for(log_mean - logs), 1e9))
+                p[0] = math.log(min(_shape_for(gap), MOST_SHAPE))
             for _step in range(30 if free[0] and not free[1] else 0):
-                # Solves digamma(shape) = logs - log scale; the slope in log shape is about this.
-                miss = p[0] - log_less_digamma(math.exp(p[0])) - logs + p[1]
+                # Solves digamma(shape) = mean log - log scale; its slope is about this.
+                miss = p[0] - log_less_digamma(math.exp(p[0])) - (log_mean - gap) + p[1]
                 p[0] -= miss / (1.0 + math.exp(-p[0]))
         if free[0] and free[1]:  # The sd is the mean over the root of the shape.
             p[0] = 2.0 * (log_mean - _limited(log_mean - 0.5 * p[0], 1.0, low, high))

@@ -1,11 +1,26 @@
-"""Kernels of the discrete components; see `_interface`. None has a scale."""
+"""Kernels of the discrete components; see `_interface`. None has a scale.
+
+For a large count the textbook log-probability is a small difference of huge terms. So `BASE` then
+gives the log-probability under the row's own best parameter, and `DENSITY` takes off half the
+deviance, as in Loader (2000).
+"""
 
 import math
 from typing import Any
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import WIDTH, full, load, load_rows, store, total, where
-from wilks._compiled.special import log1p, stirling_error
+from wilks._compiled.lanes import (
+    WIDTH,
+    anywhere,
+    full,
+    load,
+    load_rows,
+    maximum,
+    store,
+    total,
+    where,
+)
+from wilks._compiled.special import log, log1p, log_ratio, stirling_error
 from wilks.mixture.core._rows import MISSING
 from wilks.mixture.listed._interface import (
     BASE,
@@ -19,7 +34,15 @@ from wilks.mixture.listed._interface import (
 )
 
 LEAST_LOG = -700.0
-LOG_DISPERSIONS = math.log(1e-7), math.log(1e4)
+LOG_DISPERSIONS = math.log(1e-20), math.log(1e4)
+# A fitted dispersion stops where it is under the first and adds under the second to the variance.
+_LOG_SLIGHT_DISPERSION, _LOG_SLIGHT_EXCESS = math.log(1e-7), math.log(1e-4)
+# Up to this count the textbook formulas err by under 1e-9.
+_LARGE_COUNT = 1e5
+# Above this mean the variance is mostly the dispersion's, even where that is tiny.
+_LARGE_MEAN = 1e3
+# Smaller means go in as logs, so that no ratio overflows.
+_LEAST_LOG_MEAN = -400.0
 
 
 @jit(inline=True)
@@ -32,6 +55,28 @@ def _log_one_plus_exp(t: float) -> float:
     return max(t, 0.0) + math.log1p(math.exp(-abs(t)))
 
 
+@jit(inline=True)
+def _saturated(count: float) -> float:
+    """The log-probability of a count under the Poisson with that mean."""
+    if count > _LARGE_COUNT:
+        return -0.5 * math.log(2.0 * math.pi * count) - 1.0 / (12.0 * count)
+    return count * (math.log(max(count, 1.0)) - 1.0) - math.lgamma(count + 1.0)
+
+
+@jit(inline=True)
+def _poisson_base(count: float) -> float:
+    return _saturated(count) if count > _LARGE_COUNT else -math.lgamma(count + 1.0)
+
+
+@jit(helper=True)
+def _half_deviance(count: Any, exposure: Any, log_rate: float) -> Any:
+    """count log(count / mean) - count + mean, where mean = exposure * rate."""
+    bounded = max(log_rate, _LEAST_LOG_MEAN)
+    mean, positive = exposure * math.exp(bounded), maximum(count, 1.0)
+    logs = log_ratio(positive, mean, positive - mean) + (bounded - log_rate)
+    return count * logs - (count - mean)
+
+
 def poisson(
     job: int, p: Any, free: Any, _: int, x: Any, __: Any,
     n: int, v: Any, low: float, high: float, bits: Any,
@@ -39,11 +84,15 @@ def poisson(
     """p = (log rate,)."""
     if job == DENSITY:
         log_rate, rate = p[0], math.exp(p[0])
-        for i in range(n):
-            v[i] += x[i] * log_rate - rate
+        for row in range(0, n, WIDTH):
+            counts = load(x, row)
+            density, large = counts * log_rate - rate, counts > _LARGE_COUNT
+            if anywhere(large):
+                density = where(large, -_half_deviance(counts, full(1.0, 1), log_rate), density)
+            store(v, row, load(v, row) + density)
     elif job == BASE:
         for i in range(n):
-            v[i] -= math.lgamma(x[i] + 1.0)
+            v[i] += _poisson_base(x[i])
     elif job == ESTIMATE and n and free[0]:
         p[0] = _log(weighted_mean(x, v, n, 0.0)[1])
     elif job == DRAW:
@@ -60,11 +109,25 @@ def _line(log_mean: float, size: float) -> tuple[Any, float]:
     return -stirling_error(full(size, 1)) - size * excess, log_mean - 1.0 - excess
 
 
+@jit(helper=True)
+def _large_negative_binomial(y: Any, size: float, log_mean: float) -> Any:
+    bounded = max(log_mean, _LEAST_LOG_MEAN)
+    mean, both = math.exp(bounded), y + size
+    half_deviance = size * log_ratio(full(size + mean, 1), both, mean - y) + y * (
+        log_ratio(y * (size + mean), mean * both, size * (y - mean)) + (bounded - log_mean)
+    )
+    stirling = stirling_error(both) - stirling_error(full(size, 1))
+    return stirling + 0.5 * log(size / both) - half_deviance
+
+
 @jit(inline=True)
-def _negative_binomial(y: Any, size: float, line: Any) -> Any:
-    """Less log y!, in a form that stays accurate near the Poisson."""
+def _negative_binomial(y: Any, size: float, log_mean: float, line: Any) -> Any:
+    """Less `_poisson_base`, in a form that stays accurate near the Poisson."""
     curve = stirling_error(y + size) + (y + (size - 0.5)) * log1p(y * (1.0 / size))
-    return curve + line[0] + y * line[1]
+    density, large = curve + line[0] + y * line[1], y > _LARGE_COUNT
+    if anywhere(large):
+        density = where(large, _large_negative_binomial(y, size, log_mean), density)
+    return density
 
 
 @jit(helper=True)
@@ -72,9 +135,28 @@ def _expected_loglik(x: Any, v: Any, n: int, log_mean: float, log_dispersion: fl
     size, loglik = math.exp(-log_dispersion), full(0.0, 1)
     line = _line(log_mean, size)
     for row in range(0, n, WIDTH):
-        density = _negative_binomial(load_within(x, row, n), size, line)
+        density = _negative_binomial(load_within(x, row, n), size, log_mean, line)
         loglik += load_within(v, row, n) * density
     return total(loglik)
+
+
+@jit(helper=True)
+def _skip_to_moments(x: Any, v: Any, n: int, log_mean: float, log_dispersion: float) -> float:
+    """The log dispersion that matches the variance, if it is far lower and also likelier.
+
+    Single steps would take so long to get there that the components' means would merge first.
+    """
+    mean, rows, squares = math.exp(log_mean), 0.0, 0.0
+    for i in range(n):
+        rows += v[i]
+        squares += v[i] * (x[i] - mean) ** 2
+    matched = max(_log(squares / rows / mean - 1.0), _LOG_SLIGHT_EXCESS) - log_mean
+    if matched < log_dispersion - 2.0 and (
+        _expected_loglik(x, v, n, log_mean, matched)
+        > _expected_loglik(x, v, n, log_mean, log_dispersion)
+    ):
+        return float(matched)
+    return log_dispersion
 
 
 def negative_binomial(
@@ -87,20 +169,23 @@ def negative_binomial(
     if job == DENSITY:
         line = _line(p[0], size)
         for row in range(0, n, WIDTH):
-            density = _negative_binomial(load_within(x, row, n), size, line)
+            density = _negative_binomial(load_within(x, row, n), size, p[0], line)
             store(v, row, load(v, row) + density)
     elif job == BASE:
         for i in range(n):
-            v[i] -= math.lgamma(x[i] + 1.0)
+            v[i] += _poisson_base(x[i])
     elif job == ESTIMATE and n:
         p[0] = _log(weighted_mean(x, v, n, 0.0)[1]) if free[0] else p[0]
         if free[1]:
+            if math.exp(p[0]) > _LARGE_MEAN:
+                p[1] = _skip_to_moments(x, v, n, p[0], p[1])
             below = _expected_loglik(x, v, n, p[0], p[1] - 0.01)
             here = _expected_loglik(x, v, n, p[0], p[1])
             above = _expected_loglik(x, v, n, p[0], p[1] + 0.01)
             slope, bend = (above - below) / 0.02, (2.0 * here - above - below) / 1e-4
             step = slope / max(bend, abs(slope), 1e-300)
-            p[1] = min(max(p[1] + step, LOG_DISPERSIONS[0]), LOG_DISPERSIONS[1])
+            least = min(_LOG_SLIGHT_DISPERSION, _LOG_SLIGHT_EXCESS - p[0])
+            p[1] = min(max(p[1] + step, least, LOG_DISPERSIONS[0]), LOG_DISPERSIONS[1])
     elif job == DRAW:
         generator = generator_of(bits)
         for i in range(n):
@@ -115,15 +200,24 @@ def binomial(
     """p = (log odds,)."""
     if job == DENSITY:
         success, failure = _log_one_plus_exp(-p[0]), _log_one_plus_exp(p[0])
-        for i in range(n):
-            v[i] -= x[i] * success + (trials[i] - x[i]) * failure
+        for row in range(0, n, WIDTH):
+            hits, tries = load(x, row), load(trials, row)
+            loss, large = hits * success + (tries - hits) * failure, tries > _LARGE_COUNT
+            if anywhere(large):
+                of_hits = _half_deviance(hits, tries, -success)
+                loss = where(large, of_hits + _half_deviance(tries - hits, tries, -failure), loss)
+            store(v, row, load(v, row) - loss)
     elif job == BASE:
         for i in range(n):
-            v[i] += (
-                math.lgamma(trials[i] + 1.0)
-                - math.lgamma(x[i] + 1.0)
-                - math.lgamma(trials[i] - x[i] + 1.0)
-            )
+            misses = trials[i] - x[i]
+            if trials[i] > _LARGE_COUNT:
+                v[i] += _saturated(x[i]) + _saturated(misses) - _saturated(trials[i])
+            else:
+                v[i] += (
+                    math.lgamma(trials[i] + 1.0)
+                    - math.lgamma(x[i] + 1.0)
+                    - math.lgamma(misses + 1.0)
+                )
     elif job == ESTIMATE and n and free[0]:
         successes, failures = 0.0, 0.0
         for i in range(n):

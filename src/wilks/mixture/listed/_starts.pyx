@@ -7,6 +7,7 @@ gets its starts from its own estimator. A uniform goes to its best interval, at 
 from libc.math cimport INFINITY, exp, floor, log, pow, sqrt
 from libc.stdint cimport uint64_t
 
+from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport copy
 from wilks._compiled.streams cimport Stream, fill_normal, open_stream, uniform
 from wilks.mixture.core._family cimport WEIGHT, Starts
@@ -16,6 +17,13 @@ from wilks.mixture.listed._steps cimport ESTIMATE, Listed
 
 cdef enum:
     N_TILTS = 16
+    # Counts that are all above this can differ much and still have the same whole logarithm.
+    FAR_FROM_ZERO = 20
+
+
+cdef inline double bump(double distance, double width) noexcept nogil:
+    cdef double z = distance / width, height = 1.0 / (1.0 + min(z * z, 1e20))
+    return height * height * height
 
 
 cdef class ListedStarts(Starts):
@@ -95,12 +103,13 @@ cdef class ListedStarts(Starts):
                     return True
         return False
 
-    cdef void window(self, Py_ssize_t index, double place) noexcept nogil:
+    cdef int window(self, Py_ssize_t index, double place) except -1 nogil:
         """Weights for the rows: about a point on the line, or a random tilt of each column's codes."""
         cdef Py_ssize_t i, c, n = self.family.rows.n
         cdef double* weights = self.family.shares
         cdef double tilts[N_TILTS]
-        cdef double x, centre, width, strength = 1.0 if index % 2 else 1.5
+        cdef const double* column
+        cdef double x, least, greatest, centre, width, strength = 1.0 if index % 2 else 1.5
         if self.labelled or self.family.d > 1:
             for i in range(n):
                 weights[i] = 1.0
@@ -108,22 +117,30 @@ cdef class ListedStarts(Starts):
                 fill_normal(&self.stream, N_TILTS, tilts)
                 for i in range(N_TILTS):
                     tilts[i] = exp(strength * tilts[i] if self.labelled else 0.18 * i * tilts[0])
+                spend(&self.family.work_done, 100.0 * n)
+                column = self.family.rows.x + self.order[c] * self.family.rows.stride
+                least, greatest = INFINITY, 0.0
+                for i in range(0 if self.labelled else n):
+                    least, greatest = min(least, column[i]), max(greatest, column[i])
+                if least > FAR_FROM_ZERO and not self.labelled:
+                    centre = least + uniform(&self.stream) * (greatest - least)
+                    for i in range(n):
+                        weights[i] *= bump(column[i] - centre, 0.1 * (greatest - least) * self.family.d + 1.0)
+                    continue
                 for i in range(n):
-                    x = self.family.rows.x[self.order[c] * self.family.rows.stride + i]
+                    x = column[i]
                     if not is_missing(x):
                         weights[i] *= tilts[<Py_ssize_t>(x if self.labelled else min(log(1.0 + x), 15.0)) % N_TILTS]
-            return
+            return 0
         # Half the centres are spread over the range, and half follow the bulk of the rows.
         centre = self.mean + 0.7 * self.sd * log((place + 1e-3) / (1.001 - place))
         if index // 2 % 2:
             centre = self.least + place * (self.greatest - self.least)
         width = self.sd * pow(0.35, index // 4 % 3)
         for i in range(n):
-            x = (self.value(i) - centre) / width
-            x = 1.0 / (1.0 + min(x * x, 1e20))
-            weights[i] = x * x * x
+            weights[i] = bump(self.value(i) - centre, width)
 
-    cdef void estimate(self, Py_ssize_t j, double* component) noexcept nogil:
+    cdef int estimate(self, Py_ssize_t j, double* component) except -1 nogil:
         """From the weights in `shares`."""
         cdef Py_ssize_t i, n = self.family.rows.n
         cdef double* weights = self.family.shares

@@ -34,15 +34,15 @@ cdef class Listed(Family):
     cdef double call(
         self, Py_ssize_t job, Py_ssize_t j, const double* component, Py_ssize_t first,
         Py_ssize_t n, double* vector, double low=*, double high=*,
-    ) noexcept nogil
-    cdef void joint_logs(
+    ) except? -1 nogil
+    cdef int joint_logs(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, bint with_base,
         Py_ssize_t pitch, double* out,
-    ) noexcept nogil
+    ) except -1 nogil
     cdef void reset(self, Py_ssize_t j, double* out) noexcept nogil
     cdef void set_weights(self, double* theta, Py_ssize_t k) noexcept nogil
     cdef double log_size_floor(self, const double* theta, Py_ssize_t k, Py_ssize_t j) noexcept nogil
-    cdef bint constrain(self, const double* theta, Py_ssize_t k, Py_ssize_t n, double* out) noexcept nogil
+    cdef bint constrain(self, const double* theta, Py_ssize_t k, Py_ssize_t n, double* out) except -1 nogil
 
 
 cdef inline double* values_of(const double* component) noexcept nogil:

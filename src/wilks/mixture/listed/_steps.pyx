@@ -19,6 +19,11 @@ from wilks.mixture.core._family cimport (
 from wilks.mixture.core._rows cimport Table, padded
 
 
+cdef enum:
+    # Rows between looks for an interrupt. A user's density may take microseconds for each.
+    PIECE = 256 * TILE
+
+
 cdef inline double sum_of(const double* shares, Py_ssize_t n) noexcept nogil:
     """Eight sums at once. The E-step leaves zeros up to a multiple of eight rows."""
     cdef double[8] sums = [0, 0, 0, 0, 0, 0, 0, 0]
@@ -61,12 +66,16 @@ cdef class Listed(Family):
     cdef double call(
         self, Py_ssize_t job, Py_ssize_t j, const double* component, Py_ssize_t first,
         Py_ssize_t n, double* vector, double low=-INFINITY, double high=INFINITY,
-    ) noexcept nogil:
+    ) except? -1 nogil:
         """Slot j's kernel on every column."""
         cdef Py_ssize_t c
         cdef double* x = self.rows.x + first
         cdef double result = 0.0
+        while n > PIECE and job != ESTIMATE:
+            self.call(job, j, component, first, PIECE, vector)
+            x, vector, first, n = x + PIECE, vector + PIECE, first + PIECE, n - PIECE
         for c in range(self.d):
+            spend(&self.work_done, 50.0 * (n + 50))
             result = self.kernels[j](
                 job, values_of(component) + c * self.width, &self.free[j, c * self.width], self.width,
                 x + c * self.rows.stride, x + (self.rows.d - 1) * self.rows.stride, n, vector, low,
@@ -90,10 +99,10 @@ cdef class Listed(Family):
             self.base_total += self.bases[i] * (rows.frequency[i] if rows.frequency else 1.0)
         return 0
 
-    cdef void joint_logs(
+    cdef int joint_logs(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t n, bint with_base,
         Py_ssize_t pitch, double* out,
-    ) noexcept nogil:
+    ) except -1 nogil:
         """log(weight * density), with component j at out[j * pitch]."""
         cdef Py_ssize_t i, j
         cdef double log_weight
@@ -109,7 +118,7 @@ cdef class Listed(Family):
     cdef double sweep(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,
         Py_ssize_t options, double* sums, double* scratch,
-    ) noexcept nogil:
+    ) except? -1 nogil:
         """One tile, row by row."""
         cdef const double* frequency = self.rows.frequency
         count = min(count, self.rows.n - first)
@@ -119,15 +128,21 @@ cdef class Listed(Family):
         return self.normalise(scratch, TILE, k, count, NULL, options)
 
     cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil:
-        cdef Py_ssize_t n = self.rows.n, j
+        cdef Py_ssize_t n = self.rows.n, first = 0, count, j
         cdef const double* frequency = self.rows.frequency
-        spend(&self.work_done, 100.0 * (n + 50) * k * self.d)
+        cdef double loglik = self.base_total
         self.joint_logs(theta, k, 0, n, False, self.pitch, self.shares)
         for j in range(0 if self.one_base else k):
             add_scaled(self.bases + j * self.pitch, 1.0, n, self.shares + j * self.pitch)
-        return self.base_total + self.normalise(
-            self.shares, self.pitch, k, n, frequency, WEIGHTED if frequency else 0
-        )
+        while first < n:
+            count = min(<Py_ssize_t>PIECE, n - first)
+            spend(&self.work_done, 20.0 * count * k)
+            loglik += self.normalise(
+                self.shares + first, self.pitch, k, count, frequency + first if frequency else NULL,
+                WEIGHTED if frequency else 0,
+            )
+            first += count
+        return loglik
 
     cdef void reset(self, Py_ssize_t j, double* out) noexcept nogil:
         out[<int>COST], out[<int>FLAGS], out[<int>WEIGHT], out[self.record - 1] = 0.0, 0.0, 1.0, j
@@ -147,7 +162,7 @@ cdef class Listed(Family):
         for j in range(k):
             theta[j * self.record + WEIGHT] /= total
 
-    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
+    cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) except -1 nogil:
         cdef Py_ssize_t j, n = self.rows.n
         cdef double* own
         cdef double* shares
@@ -175,7 +190,7 @@ cdef class Listed(Family):
         pooled = max(pooled, exp(2.0 * self.log_noise))
         return 0.5 * log(pooled * size_factor(self.rows.total * theta[j * self.record + WEIGHT]))
 
-    cdef bint constrain(self, const double* theta, Py_ssize_t k, Py_ssize_t n, double* out) noexcept nogil:
+    cdef bint constrain(self, const double* theta, Py_ssize_t k, Py_ssize_t n, double* out) except -1 nogil:
         """Estimate again, within limits, each component whose scale breaks a constraint."""
         cdef Py_ssize_t j
         cdef double scale, low, high, floor, gap, price = log(self.rows.total)
@@ -218,7 +233,7 @@ cdef class Listed(Family):
                 raise_flag(own, flag)
         return collapsed
 
-    cdef void conform(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef int conform(self, double* theta, Py_ssize_t k) except -1 nogil:
         cdef Py_ssize_t j
         self.set_weights(theta, k)
         for j in range(k):
@@ -226,7 +241,7 @@ cdef class Listed(Family):
             self.log_scales[j] = self.call(ESTIMATE, j, theta + j * self.record, 0, 0, self.scratch)
         self.constrain(theta, k, 0, theta)
 
-    cdef bint prepare(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef bint prepare(self, double* theta, Py_ssize_t k) except -1 nogil:
         cdef Py_ssize_t j, i
         cdef double* values
         for j in range(k):
@@ -241,7 +256,7 @@ cdef class Listed(Family):
             )
         return True
 
-    cdef void admit(self, double* theta, Py_ssize_t k) noexcept nogil:
+    cdef int admit(self, double* theta, Py_ssize_t k) except -1 nogil:
         cdef Py_ssize_t j
         for j in range(k):
             if not self.intervals[j]:
@@ -267,13 +282,14 @@ cdef class Listed(Family):
         """By a weighted sum of the weight and the values. A list's `order` is all zeros."""
         return dot(a + WEIGHT, &self.order[0], self.n_free) < dot(b + WEIGHT, &self.order[0], self.n_free)
 
-    cdef void draw(
+    cdef int draw(
         self, const double* component, Stream* stream, Table* out, Py_ssize_t first,
         Py_ssize_t count,
-    ) noexcept nogil:
+    ) except -1 nogil:
         cdef Py_ssize_t j = <Py_ssize_t>component[self.record - 1], c
         cdef bitgen_t bits = source(stream)
         for c in range(self.d):
+            spend(&self.work_done, 200.0 * count)
             self.kernels[j](
                 DRAW, values_of(component) + c * self.width, NULL, self.width,
                 out.x + c * out.stride + first, out.x + (out.d - 1) * out.stride + first, count,
