@@ -1,10 +1,11 @@
 """What a reader needs in order to doubt a fit: its notes, modes and class sizes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from wilks._arrays import Floats
+from wilks._arrays import Booleans, Floats
 from wilks._text import counted, listed
 from wilks.mixture._engine import Parameters, build_evaluator
 from wilks.mixture._settings import Settings
@@ -13,6 +14,11 @@ from wilks.mixture.core._family import Flag
 from wilks.mixture.core._rows import MISSING
 from wilks.mixture.data._sample import Sample
 from wilks.mixture.distribution import ROWS_PER_BLOCK
+
+SINGULAR = (
+    "A covariance is singular to working precision. Look for extreme outliers, repeated values "
+    "or columns that are collinear within a group."
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -26,24 +32,32 @@ class Classification:
     constant: Floats  # (k, d): the value that a class's rows all share in a column, or NaN
 
 
-def classify(sample: Sample, settings: Settings, parameters: Parameters) -> Classification:
-    """Classify the sample in blocks, so that nothing of size n by k is held."""
-    k, d = len(parameters.weights), sample.d
-    family = build_evaluator(sample, settings, k)
+def shares_by_block(
+    sample: Sample, settings: Settings, parameters: Parameters
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """Values (d, m), shares (k, m) and frequencies, so that nothing of size n by k is held."""
+    family = build_evaluator(sample, settings, len(parameters.weights))
     theta = family.pack(*parameters)
-    sizes, certainty, entropy, log_certainty = np.zeros(k), np.zeros(k), 0.0, 0.0
-    first_row, varies = np.full((k, d), np.nan), np.zeros((k, d), dtype=bool)
     for first in range(0, sample.n_rows, ROWS_PER_BLOCK):
         shares, _ = family.classify(sample.rows(first, ROWS_PER_BLOCK), theta)
         frequency = shares.sum(axis=0)
         shares /= frequency
+        yield sample.columns[: sample.d, first : first + len(frequency)], shares, frequency
+
+
+def classify(sample: Sample, settings: Settings, parameters: Parameters) -> Classification:
+    """Assign each row to its most probable component."""
+    k, d = len(parameters.weights), sample.d
+    sizes, certainty, entropy, log_certainty = np.zeros(k), np.zeros(k), 0.0, 0.0
+    first_row, varies = np.full((k, d), np.nan), np.zeros((k, d), dtype=bool)
+    for values, shares, frequency in shares_by_block(sample, settings, parameters):
         labels, top = shares.argmax(axis=0), shares.max(axis=0)
         sizes += np.bincount(labels, frequency, k)
         certainty += np.bincount(labels, frequency * top, k)
         entropy -= float(((shares * np.log(shares + 1e-300)).sum(axis=0) * frequency).sum())
         log_certainty += float((frequency * np.log(top)).sum())
         for j in np.flatnonzero(~varies.all(axis=1)):
-            own = sample.columns[:d, first : first + len(labels)][:, labels == j]
+            own = values[:, labels == j]
             if own.size:
                 first_row[j] = np.where(np.isnan(first_row[j]), own[:, 0], first_row[j])
                 varies[j] |= (own != first_row[j][:, None]).any(axis=1)
@@ -73,14 +87,27 @@ def count_modes(weights: Floats, means: Floats, variances: Floats) -> int:
     return int(np.count_nonzero(signs[:-1] & ~signs[1:]))
 
 
+def describe_unconverged(solution: Solution, settings: Settings) -> str:
+    return (
+        f"EM had not converged after {counted(solution.n_iter, 'iteration')}. Raise max_iter "
+        f"(now {settings.max_iter:,}) or tol."
+    )
+
+
+def why_no_maximum(solution: Solution, settings: Settings) -> str | None:
+    """Why a solution's likelihood must not be tested or compared, if it must not."""
+    # One component's maximum is the sample covariance, however far an outlier stretches it.
+    collapsed = solution.singular and len(solution.parameters.weights) > 1
+    if collapsed or not np.isfinite(solution.loglik):
+        return SINGULAR
+    return None if solution.converged else describe_unconverged(solution, settings)
+
+
 def describe_search(solution: Solution, settings: Settings) -> list[str]:
     """Notes on convergence and on how often the optimum was found."""
     notes = []
     if not solution.converged:
-        notes.append(
-            f"EM had not converged after {counted(solution.n_iter, 'iteration')}. Raise max_iter "
-            f"(now {settings.max_iter:,}) or tol."
-        )
+        notes.append(describe_unconverged(solution, settings))
     if solution.n_at_optimum == 1 < solution.n_finished:
         notes.append(
             f"Only one of the {solution.n_finished} best starts reached this optimum, so a "
@@ -106,7 +133,7 @@ def describe_constraints(parameters: Parameters, sample: Sample, settings: Setti
         "log-likelihood is unreliable. Look for extreme outliers or repeated values.",
     }
     return [
-        template.format(which=_name(np.flatnonzero(parameters.flags & flag).tolist()))
+        template.format(which=name_components((parameters.flags & flag) != 0))
         for flag, template in templates.items()
         if (parameters.flags & flag).any()
     ]
@@ -130,5 +157,7 @@ def describe_classes(classes: Classification, sample: Sample) -> list[str]:
     return notes
 
 
-def _name(components: list[int]) -> str:
+def name_components(chosen: Booleans) -> str:
+    """How a note refers to some components."""
+    components = np.flatnonzero(chosen).tolist()
     return f"component{'s' if len(components) > 1 else ''} {listed(components)}"

@@ -7,14 +7,17 @@ import numpy as np
 
 from wilks._arguments import whole_number
 from wilks._arrays import Floats
+from wilks._progress import progress_bar
 from wilks.inference import LikelihoodRatioTest
 from wilks.inference.laws import chi_bar_tail
+from wilks.mixture._engine import obstacle
 from wilks.mixture._fit import fit
 from wilks.mixture._result import MixtureFit
 from wilks.mixture._settings import MAX_ITER, TOL
 from wilks.mixture._solution import Solver
 from wilks.mixture.core._family import Starts
 from wilks.mixture.core._search import Search
+from wilks.mixture.data._input import read_table
 from wilks.mixture.gaussian._paired import PairedGaussian
 from wilks.mixture.gaussian.engine import Parameters, build_family
 
@@ -25,17 +28,33 @@ _RELEASED_ITERATIONS = 2
 _STARTS = np.array([[1.8, 0.4], [-1.8, 0.4], [0.0, 0.2], [0.0, 3.0], [0.7, 0.1], [-0.7, 0.1]])
 
 
-def em_test(x: Any, k: int = 1, *, sample_weight: Any = None) -> LikelihoodRatioTest:
+def em_test(
+    x: Any,
+    k: int = 1,
+    *,
+    sample_weight: Any = None,
+    missing: str = "raise",
+    progress: bool | None = None,
+) -> LikelihoodRatioTest:
     """Test whether `k` univariate normals are enough, without simulation.
 
     Each null component is split in two, at a few fixed proportions and with penalised variances.
     The statistic is asymptotically chi-square on 2k degrees of freedom. Prefer `lrt` for fewer
-    than about 200 rows or for rounded data. `alternative` is the fit of 2k components.
+    than about 200 rows or for rounded data. `alternative` is the fit of 2k components. Other
+    options are those of `fit`.
     """
-    null = fit(x, whole_number("k", k, 1, _MOST_COMPONENTS), sample_weight=sample_weight)
+    k = whole_number("k", k, 1, _MOST_COMPONENTS)
+    if (d := len((table := read_table(x)).columns)) > 1:
+        raise ValueError(f"The EM-test is for one column, and the data have {d}. Use lrt.")
+    null = fit(table, k, sample_weight=sample_weight, missing=missing, progress=progress)
+    if null.unusable:
+        raise ValueError(
+            f"The fit of {null.name} is no maximum, so it cannot be tested. "
+            + ("Use lrt, with a larger max_iter." if not null.converged else null.unusable)
+        )
     sample, settings = null._sample, null._settings
-    if sample.d > 1:
-        raise ValueError(f"The EM-test is for one column, and the data have {sample.d}. Use lrt.")
+    if reason := obstacle(sample, settings, 2 * k):
+        raise ValueError(f"The EM-test fits {2 * k} components. {reason}")
     weights, means, variances = (part.ravel() for part in null._solution.parameters[:3])
     penalty = 2 * _variance_penalty(null)
     family = build_family(sample, settings, 2 * k, penalty=penalty, kind=PairedGaussian)
@@ -59,12 +78,14 @@ def em_test(x: Any, k: int = 1, *, sample_weight: Any = None) -> LikelihoodRatio
         return family.pack(pairs.ravel(), centres.reshape(-1, 1), spreads.ravel())[None]
 
     generator, rows, ends = np.random.default_rng(0), sample.rows(), []
-    for shares in itertools.product(_SHARES, repeat=k):
-        family.released = False
-        orders = np.column_stack([generator.permutation(len(_STARTS)) for _ in range(k)])
-        runs = [held.fit(rows, None, start(np.array(shares), kinds), 0) for kinds in orders]
-        family.released = True
-        ends.append(released.fit(rows, None, max(runs, key=_objective)[0][None], 0))
+    with progress_bar(len(_SHARES) ** k, "split", progress) as advance:
+        for shares in itertools.product(_SHARES, repeat=k):
+            family.released = False
+            orders = np.column_stack([generator.permutation(len(_STARTS)) for _ in range(k)])
+            runs = [held.fit(rows, None, start(np.array(shares), kinds), 0) for kinds in orders]
+            family.released = True
+            ends.append(released.fit(rows, None, max(runs, key=_objective)[0][None], 0))
+            advance(1)
     theta, record = max(ends, key=_objective)
     statistic = max(2 * (record["objective"] - null.loglik), 0.0)
     solution = Solver(sample, settings, 2 * k).solve(

@@ -1,5 +1,6 @@
 """The one place that chooses between the Gaussian engine and that of listed components."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,9 @@ from wilks.mixture._settings import Listing, Settings
 from wilks.mixture.components import Bernoulli, Categorical, Component, Normal
 from wilks.mixture.constraints import ShrinkingFloor
 from wilks.mixture.core._search import Search
-from wilks.mixture.data._input import read_columns
+from wilks.mixture.data._input import Table, read_columns, read_table
+from wilks.mixture.data._kept import Kept, keep_observations
+from wilks.mixture.data._labels import in_order_of, labels_of
 from wilks.mixture.data._sample import Sample, read_sample
 from wilks.mixture.gaussian import engine as gaussian
 from wilks.mixture.gaussian import models
@@ -29,30 +32,66 @@ Engine = Any  # Gaussian or Listed
 def read_data(
     x: Any, settings: Settings, covariance: object, sample_weight: Any, resolution: Any
 ) -> tuple[Sample, Settings]:
-    """The sample, and the settings completed from it."""
-    listing = settings.listing
+    """The sample, and the settings completed from it. `x` may be a `Table`."""
+    table = x if isinstance(x, Table) else read_table(x)
+    kept = keep_observations(table, sample_weight, settings.ignores_missing)
+    return read_kept(kept, settings, covariance, resolution)
+
+
+def read_kept(
+    kept: Kept, settings: Settings, covariance: object, resolution: Any
+) -> tuple[Sample, Settings]:
+    """`read_data`, once the rows are chosen."""
+    table, listing = kept.table, settings.listing
+    d = len(table.columns)
+    resolution = _resolution_by_label(resolution, table.names or range(d))
     if listing is None:
-        data = read_columns(x, missing=settings.ignores_missing)
-        model = models.model_code(covariance, len(data.values))
-        # Only listed normals hold their scales in logs, as this floor needs.
-        if model != "V" or not isinstance(settings.constraint, ShrinkingFloor):
-            return read_sample(data, sample_weight, resolution), replace(settings, model=model)
-        listing = Listing((Normal(),), repeated=True)
+        model = models.model_code(covariance, d)
+        if needs_listing(model, settings):
+            listing = Listing((Normal(),), repeated=True)
     elif str(covariance).strip().upper() not in ("VVV", "V", "FULL"):
         raise ValueError(
-            f"covariance={covariance!r} applies only to normal components with nothing fixed. "
-            "Leave it out."
+            f"covariance={covariance!r} applies only to normal components with no parameter and "
+            "no `weights` fixed. Leave it out."
         )
-    data, components = encode(x, listing.components, settings.ignores_missing)
-    n_given = any(hasattr(component, "trials") for component in components)
-    require_support(data, components, len(data.values) - n_given)
-    discrete = components[0].discrete
-    sample = read_sample(
-        data, sample_weight, resolution, listed=True, discrete=discrete, n_given=n_given
-    )
-    return sample, replace(
-        settings, model=listing.name, listing=replace(listing, components=components)
-    )
+    if listing is None:
+        data = read_columns(table, missing=settings.ignores_missing)
+        sample = read_sample(data, kept.frequency, resolution)
+    else:
+        data, components = encode(
+            table, listing.components, settings.ignores_missing, kept.frequency
+        )
+        require_support(data, table, components)
+        if discrete := components[0].discrete:
+            _require_no_resolution(resolution, listing)
+        n_given = len(data.values) - d
+        sample = read_sample(
+            data, kept.frequency, resolution, listed=True, discrete=discrete, n_given=n_given
+        )
+        model, listing = listing.name, replace(listing, components=components)
+    if kept.notes:
+        sample = replace(sample, notes=(*kept.notes, *sample.notes))
+    return sample, replace(settings, model=model, listing=listing, resolution=resolution)
+
+
+def needs_listing(model: str, settings: Settings) -> bool:
+    """Only listed normals hold their scales in logs, as the shrinking floor needs."""
+    return model == "V" and isinstance(settings.constraint, ShrinkingFloor)
+
+
+def _resolution_by_label(resolution: Any, names: Sequence[Hashable]) -> Any:
+    if labels_of(resolution) is not None:
+        return list(in_order_of(names, resolution, "resolution"))
+    return list(resolution) if np.ndim(resolution) else resolution
+
+
+def _require_no_resolution(resolution: Any, listing: Listing) -> None:
+    steps = resolution if isinstance(resolution, list) else [resolution]
+    if any(step and str(step).strip().lower() != "auto" for step in steps):
+        raise ValueError(
+            f"resolution={resolution!r} describes rounded measurements, and {listing.name} "
+            "components are discrete. Leave it out."
+        )
 
 
 def build_search(

@@ -7,12 +7,12 @@ from wilks._arguments import Seed
 from wilks._compiled.threads import Workers
 from wilks._progress import progress_bar
 from wilks._warnings import ConvergenceWarning, warn
-from wilks.mixture._diagnostics import describe_search
-from wilks.mixture._engine import Parameters, from_distribution, obstacle, read_data
+from wilks.mixture._checked import solve_checked
+from wilks.mixture._diagnostics import describe_unconverged
+from wilks.mixture._engine import Parameters, from_distribution, read_data
 from wilks.mixture._result import MixtureFit
 from wilks.mixture._settings import MAX_ITER, TOL, Settings, read_settings
-from wilks.mixture._solution import Solver
-from wilks.mixture.components import Component, Normal
+from wilks.mixture.components import Categorical, Component, Normal, aligned
 from wilks.mixture.constraints import Constraint
 from wilks.mixture.data._sample import Sample
 from wilks.mixture.distribution import Mixture
@@ -57,10 +57,10 @@ def fit(
     weights
         Fixes the mixing weights.
     sample_weight
-        How many times each row was observed.
+        How many times each row was observed. A Series is matched to the data's index.
     resolution
-        The step to which the data were rounded: one number, one for each column, None if they
-        were not, or "auto" to detect it from ties.
+        The step to which the data were rounded: one number, one for each column (a dict or Series
+        goes by name), None if they were not, or "auto" to detect it from ties.
     missing
         "ignore" fits normal, Bernoulli and categorical mixtures to the values that each row has.
     init
@@ -106,25 +106,18 @@ def fit_up_to(
     progress: bool | None,
 ) -> list[MixtureFit]:
     """The fit of k components, after the smaller fits that its search needed."""
-    if reason := obstacle(sample, settings, k):
-        raise ValueError(reason)
-    solutions = []
     with Workers(n_jobs) as workers, progress_bar(k, "component", progress) as advance:
-        solver = Solver(sample, settings, k, workers)
-        if start is not None and (settings.n_starts is None or k == 1):
-            return [MixtureFit(sample, settings, solver.solve(None, given=[start]), True)]
-        for solution in solver.chain(k, [] if start is None else [start]):
-            solutions.append(solution)
-            advance(1)
-    fits = [MixtureFit(sample, settings, solution) for solution in solutions]
-    fits[-1]._require_possible()
-    return fits
+        solutions = solve_checked(
+            sample, settings, k, start=start, workers=workers, advance=advance
+        )
+    from_init = start is not None and len(solutions) == 1
+    return [MixtureFit(sample, settings, solution, from_init) for solution in solutions]
 
 
 def warn_if_unconverged(result: MixtureFit) -> None:
     # With tol=0 the caller asked for a fixed number of iterations.
     if not result.converged and result._settings.tol:
-        note = describe_search(result._solution, result._settings)[0]
+        note = describe_unconverged(result._solution, result._settings)
         warn(f"With {result.name}: {note}", ConvergenceWarning)
 
 
@@ -141,8 +134,22 @@ def _read_init(init: object, sample: Sample, settings: Settings, k: int) -> Para
             f"{sample.d}."
         )
     wanted = [Normal()] * k if settings.listing is None else settings.listing.first(k)
+    start = _by_label(start, sample, wanted[0])
     if not all(a._contains(b) for a, b in zip(wanted, start.components, strict=True)):
         raise ValueError(
             f"init must have the kinds and fixed values of {list(wanted)}, in that order."
         )
     return from_distribution(sample, settings, start)
+
+
+def _by_label(start: Mixture, sample: Sample, wanted: Component) -> Mixture:
+    """The mixture with its columns, and any levels, in the data's order."""
+    components = start.components
+    if sample.d > 1:
+        named = [component._with(_names=start.names) for component in components]
+        components = tuple(c._with(_names=None) for c in aligned(named, sample.names))
+    if isinstance(wanted, Categorical):
+        components = tuple(
+            c._for_levels(wanted.levels) if isinstance(c, Categorical) else c for c in components
+        )
+    return Mixture(components, start.weights)

@@ -21,12 +21,16 @@ from wilks.inference._replication import MOST_REPLICATES, Execution, replicate
 from wilks.inference.laws import count_hits_of_each
 from wilks.inference.sequential import ENOUGH_HITS, sequential_pvalues
 from wilks.mixture._bootstrap import ComponentTest
+from wilks.mixture._checked import solve_checked
+from wilks.mixture._diagnostics import why_no_maximum
 from wilks.mixture._engine import obstacle, read_data
 from wilks.mixture._nesting import default_penalty
-from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, read_settings
-from wilks.mixture._solution import Solver
+from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, Settings, read_settings
 from wilks.mixture.components import Component
 from wilks.mixture.constraints import Constraint, Floor, ShrinkingFloor
+from wilks.mixture.data._input import Table, read_table
+from wilks.mixture.data._kept import split_columns
+from wilks.mixture.data._labels import in_order_of, labels_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +38,7 @@ if TYPE_CHECKING:
 _SHARED_REPLICATES = 100_000
 # A shared null costs as much as this many of a column's own, stopped early.
 _FEWEST_SHARING = 20
+_NOTES_PRINTED = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
@@ -62,7 +67,14 @@ class ManyTests(Displayed):
             f"{counted(len(self.names), 'mixture test')}: {np.count_nonzero(self.padj <= 0.05):,} "
             f"with padj at most 0.05, {np.count_nonzero(np.isnan(self.pvalue)):,} not tested"
         )
-        return summary(title, [shown(leaders, float_format="%.4g")])
+        notes = [
+            f"{name}: {note}" for name, note in zip(self.names, self.notes, strict=True) if note
+        ]
+        if len(notes) > _NOTES_PRINTED:
+            notes[_NOTES_PRINTED:] = [
+                f"to_frame() has notes on {len(notes) - _NOTES_PRINTED:,} more."
+            ]
+        return summary(title, [shown(leaders, float_format="%.4g")], notes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +113,8 @@ def lrt_many(
     resolution: Any = "auto",
     missing: str = "raise",
     n_starts: int | None = None,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
     rng: Seed | None = None,
     n_jobs: int | None = None,
     executor: Executor | None = None,
@@ -112,6 +126,7 @@ def lrt_many(
     Against one univariate normal, with no rounding, the null law depends only on n. Twenty or
     more data sets of one size then share a null of 100,000 replicates, or `n_boot` if that is
     more. Any other has its own, of at most `n_boot`, stopped early. `checkpoint` is a folder.
+    A dict or Series for `resolution` names the data sets, or else the columns of each.
     """
     k = whole_number("k", k, 1, MOST_COMPONENTS - 1)
     n_boot = whole_number("n_boot", n_boot, 1, MOST_REPLICATES)
@@ -122,32 +137,22 @@ def lrt_many(
         constraint=constraint,
         missing=missing,
         n_starts=n_starts,
-        max_iter=MAX_ITER,
-        tol=TOL,
+        max_iter=max_iter,
+        tol=tol,
     )
     data = _read_items(columns)
+    resolutions = _resolution_of_each(resolution, data)
     tests: dict[int, ComponentTest] = {}
     statistics, notes = np.full(len(data), np.nan), [""] * len(data)
     with progress_bar(len(data), "fit", progress) as advance:
         for index, (_, x) in enumerate(data):
-            advance(1)
             try:
-                sample, own = read_data(x, settings, covariance, None, resolution)
-                if reason := obstacle(sample, own, k + 1):
-                    raise ValueError(reason)
+                test = _plan(x, settings, k, covariance, resolutions[index], penalty)
+                statistics[index], notes[index] = _observe(test), " ".join(test.sample.notes)
+                tests[index] = test
             except ValueError as error:
                 notes[index] = str(error)
-                continue
-            *_, null = Solver(sample, own, k).chain(k)
-            tests[index] = ComponentTest(
-                sample=sample,
-                null=null,
-                null_settings=own,
-                settings=own,
-                k=k + 1,
-                penalty=default_penalty(sample, own, penalty),
-            )
-            statistics[index], notes[index] = tests[index].statistic(), " ".join(sample.notes)
+            advance(1)
     if not tests:
         raise ValueError(f"No data set could be tested. {notes[0] if notes else 'There are none.'}")
 
@@ -186,13 +191,40 @@ def lrt_many(
     )
 
 
+def _plan(
+    x: Any, settings: Settings, k: int, covariance: str, resolution: Any, penalty: float | None
+) -> ComponentTest:
+    sample, own = read_data(x, settings, covariance, None, resolution)
+    if reason := obstacle(sample, own, k + 1):
+        raise ValueError(reason)
+    penalty = default_penalty(sample, own, penalty)
+    null = solve_checked(sample, own, k)[-1]
+    if reason := why_no_maximum(null, own):
+        raise ValueError(reason)
+    return ComponentTest(
+        sample=sample, null=null, null_settings=own, settings=own, k=k + 1, penalty=penalty
+    )
+
+
+def _observe(test: ComponentTest) -> float:
+    if np.isnan(statistic := test.statistic()):
+        raise ValueError(f"The fit of {test.k} components failed. Look for extreme outliers.")
+    return statistic
+
+
+def _resolution_of_each(resolution: Any, data: list[tuple[Any, Any]]) -> list[Any]:
+    if labels_of(resolution) is None or any(
+        len(read_table(x).columns) > 1 for _, x in data[:1] if not isinstance(x, Table)
+    ):
+        return [resolution] * len(data)
+    return list(in_order_of([name for name, _ in data], resolution, "resolution"))
+
+
 def _read_items(columns: Any) -> list[tuple[Any, Any]]:
-    if isinstance(columns, Mapping) or (hasattr(columns, "columns") and hasattr(columns, "items")):
+    if isinstance(columns, Mapping):
         return list(columns.items())
-    if hasattr(columns, "columns"):
-        return [(name, columns[name]) for name in columns.columns]
-    if isinstance(columns, np.ndarray) and columns.ndim == 2:
-        return list(enumerate(columns.T))
+    if hasattr(columns, "columns") or (isinstance(columns, np.ndarray) and columns.ndim == 2):
+        return split_columns(columns)
     if not isinstance(columns, list | tuple):
         raise TypeError("columns must be a table, or a list or dict of data sets.")
     return list(enumerate(columns))

@@ -2,14 +2,15 @@
 
 import itertools
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wilks._arguments import real_number
 from wilks.inference import Relation
 from wilks.mixture._bootstrap import ComponentTest, require_simulable
+from wilks.mixture._checked import solve_checked
 from wilks.mixture._engine import from_distribution
+from wilks.mixture._estimate import Estimate
 from wilks.mixture._fixed_law import chi_bar, exact_pvalue
 from wilks.mixture._settings import MAX_ITER, Listing, Settings
 from wilks.mixture._solution import Solution, Solver, better
@@ -19,15 +20,13 @@ from wilks.mixture.gaussian.models import has_equal_covariances, is_nested
 from wilks.mixture.listed.engine import hints_for
 from wilks.mixture.listed.slots import make_slots
 
-if TYPE_CHECKING:
-    from wilks.mixture._result import MixtureFit
-
 # The chi-square for covariance models is trusted from this many rows per parameter in the
 # smallest component.
 _ROWS_PER_PARAMETER = 50
+_LOGLIK_TOLERANCE = 1e-3
 
 
-def relate(null: "MixtureFit", alternative: "MixtureFit", penalty: float | None) -> Relation:
+def relate(null: Estimate, alternative: Estimate, penalty: float | None) -> Relation:
     """The relation of two fits to the same data."""
     _require_like_settings(null, alternative)
     df = alternative.n_params - null.n_params
@@ -47,21 +46,15 @@ def relate(null: "MixtureFit", alternative: "MixtureFit", penalty: float | None)
         for note in fit.notes
         if note not in null._sample.notes
     }
-    if null.k == alternative.k and listed:
-        return _relate_like_lists(null, alternative, df, tuple(notes))
     if null.k == alternative.k:
-        rows = null.n_obs * null.weights.min()
-        small = rows < _ROWS_PER_PARAMETER * alternative.n_params / null.k
-        doubtful = bool(small or null.constraint_binds or alternative.constraint_binds)
-        return Relation(
-            kind="interior",
-            df=df,
-            small_sample=doubtful,
-            reason="The covariance models are nested"
-            + (", but small or constrained components make the chi-square unsafe." if doubtful
-               else " and the components are large, so the chi-square holds."),
-            notes=tuple(notes),
-        )  # fmt: skip
+        if penalty:
+            raise ValueError(
+                "penalty applies to a test for more components, and both fits have "
+                f"{null.k}. Leave it out."
+            )
+        relate_like = _relate_like_lists if listed else _relate_like_models
+        relation = relate_like(null, alternative, df, tuple(notes))
+        return replace(relation, statistic=_gain_over_searched(null, alternative))
     test = plan(null, alternative, penalty)
     listing = test.settings.listing
     if (
@@ -81,12 +74,44 @@ def relate(null: "MixtureFit", alternative: "MixtureFit", penalty: float | None)
     )
 
 
-def plan(null: "MixtureFit", alternative: "MixtureFit", penalty: float | None) -> ComponentTest:
+def _relate_like_models(
+    null: Estimate, alternative: Estimate, df: int, notes: tuple[str, ...]
+) -> Relation:
+    """As many normals, under a freer covariance model."""
+    rows = null.n_obs * null.weights.min()
+    small = rows < _ROWS_PER_PARAMETER * alternative.n_params / null.k
+    doubtful = bool(small or null.constraint_binds or alternative.constraint_binds)
+    return Relation(
+        kind="interior",
+        df=df,
+        small_sample=doubtful,
+        reason="The covariance models are nested"
+        + (", but small or constrained components make the chi-square unsafe." if doubtful
+           else " and the components are large, so the chi-square holds."),
+        notes=notes,
+    )  # fmt: skip
+
+
+def _gain_over_searched(null: Estimate, alternative: Estimate) -> float | None:
+    """The statistic, if the null's own log-likelihood cannot be trusted to give it."""
+    if not null._from_init:
+        return None
+    gain = alternative.loglik - _searched(null).loglik
+    if gain < -_LOGLIK_TOLERANCE:
+        raise ValueError(
+            "A full search takes the null above the alternative, which contains it, so the "
+            "alternative missed its maximum. Refit it with a larger n_starts."
+        )
+    return 2.0 * max(gain, 0.0)
+
+
+def plan(null: Estimate, alternative: Estimate, penalty: float | None) -> ComponentTest:
     """The test of `null` against more components."""
     require_simulable(null._sample)
     if null._settings.listing is not None or alternative._settings.listing is not None:
-        if penalty:
-            raise ValueError("penalty applies only to normal components with nothing fixed.")
+        default_penalty(
+            null._sample, (null if null._settings.listing else alternative)._settings, penalty
+        )
         return _plan_lists(null, alternative)
     settings = alternative._settings
     chosen = replace(settings, constraint=settings.constraint or null._settings.constraint)
@@ -102,19 +127,24 @@ def plan(null: "MixtureFit", alternative: "MixtureFit", penalty: float | None) -
 
 def default_penalty(sample: Sample, settings: Settings, penalty: float | None) -> float:
     """The caller's, or d + 1 for normals with free covariances under the default constraint."""
+    if penalty and settings.listing:
+        raise ValueError(
+            "penalty applies only to normal components with no parameter and no `weights` fixed, "
+            "and not under ShrinkingFloor. Leave it out."
+        )
     if penalty is not None:
         return real_number("penalty", penalty, 0.0, 1e12)
     plain = settings.listing or settings.constraint or has_equal_covariances(settings.model)
     return 0.0 if plain else sample.d + 1.0
 
 
-def _why_models_differ(null: "MixtureFit", alternative: "MixtureFit") -> str | None:
+def _why_models_differ(null: Estimate, alternative: Estimate) -> str | None:
     if is_nested(null.covariance, null.k, alternative.covariance):
         return None
     return f"Covariance model {alternative.covariance} does not contain {null.covariance}."
 
 
-def _as_list(fit: "MixtureFit") -> Listing:
+def _as_list(fit: Estimate) -> Listing:
     listing = fit._settings.listing or Listing((Normal(),), repeated=True)
     return Listing(listing.first(fit.k), weights=listing.weights)
 
@@ -137,10 +167,13 @@ def _matching(null: Listing, alternative: Listing) -> list[int] | None:
     return [*chosen, *(j for j in range(len(alternative.components)) if j not in chosen)]
 
 
-def _why_lists_differ(null: "MixtureFit", alternative: "MixtureFit") -> str | None:
+def _why_lists_differ(null: Estimate, alternative: Estimate) -> str | None:
     small, large = _as_list(null), _as_list(alternative)
     if any(fit.covariance == "E" and fit.k > 1 for fit in (null, alternative)):
         return "Equal variances cannot be compared with a list of components; use 'V'."
+    ours, theirs = (s.columns[s.d :, : s.n_rows] for s in (null._sample, alternative._sample))
+    if ours.size and theirs.size and not np.array_equal(ours, theirs):
+        return "The two fits have different trials."
     order = _matching(small, large)
     if order is None:
         return f"The components {list(large.components)} do not contain {list(small.components)}."
@@ -156,7 +189,7 @@ def _why_lists_differ(null: "MixtureFit", alternative: "MixtureFit") -> str | No
     return None if copies or same else "The alternative's fixed weights rule out the null."
 
 
-def _plan_lists(null: "MixtureFit", alternative: "MixtureFit") -> ComponentTest:
+def _plan_lists(null: Estimate, alternative: Estimate) -> ComponentTest:
     """The alternative grows from the null, so its components are put in the null's order."""
     sample = (null if null._settings.listing is not None else alternative)._sample
     small, large = null._settings.listing, alternative._settings.listing
@@ -184,7 +217,7 @@ def _plan_lists(null: "MixtureFit", alternative: "MixtureFit") -> ComponentTest:
 
 
 def _relate_fixed(
-    null: "MixtureFit", test: ComponentTest, listing: Listing, df: int, notes: tuple[str, ...]
+    null: Estimate, test: ComponentTest, listing: Listing, df: int, notes: tuple[str, ...]
 ) -> Relation:
     """Only weights are added, so the null is identified, and on the boundary."""
     added, statistic = listing.components[null.k :], test.statistic()
@@ -192,7 +225,8 @@ def _relate_fixed(
     if df == len(added) and not _irregular(null):
         law, enough = chi_bar(null.distribution, added, null.n_obs)
         only_weights = (
-            all(c._is_fixed for c in listing.components) and null.weights.min() * null.n_obs > 20
+            all(c._is_fixed for c in listing.components)
+            and null._solution.parameters.weights.min() * null.n_obs > 20
         )
         law, enough = law if only_weights or df == 1 else None, enough and only_weights
     exact = exact_pvalue(test, statistic) if null.n_params == 0 else None
@@ -215,13 +249,13 @@ def _relate_fixed(
     )
 
 
-def _irregular(fit: "MixtureFit") -> bool:
+def _irregular(fit: Estimate) -> bool:
     """Whether an estimated endpoint rules out the usual asymptotics."""
     return any(isinstance(c, Uniform) and not c._is_fixed for c in _as_list(fit).components)
 
 
 def _relate_like_lists(
-    null: "MixtureFit", alternative: "MixtureFit", df: int, notes: tuple[str, ...]
+    null: Estimate, alternative: Estimate, df: int, notes: tuple[str, ...]
 ) -> Relation:
     """The same components, with more of their parameters free."""
     components = _as_list(null).components
@@ -240,25 +274,27 @@ def _relate_like_lists(
         return Relation(
             kind="unidentified" if twins else "boundary", df=df, reason=reason, notes=notes
         )
-    small = bool(null.n_obs * null.weights.min() < _ROWS_PER_PARAMETER * alternative.n_params)
+    small = bool(null._undetermined or alternative._undetermined) or bool(
+        null.n_obs * null._solution.parameters.weights.min()
+        < _ROWS_PER_PARAMETER * alternative.n_params
+    )
     reason = "The null fixes parameters inside their range, " + (
-        "but the sample is small, so the test is simulated."
+        "but the sample is small for them, so the test is simulated."
         if small
         else "so the chi-square holds."
     )
     return Relation(kind="interior", df=df, reason=reason, small_sample=small, notes=notes)
 
 
-def _searched(null: "MixtureFit") -> Solution:
+def _searched(null: Estimate) -> Solution:
     """The null's maximum. A poor one from `init` would pass for evidence against the null."""
-    if not null._from_init and null.converged:
+    if not null._from_init:
         return null._solution
     settings = replace(null._settings, max_iter=max(null._settings.max_iter, MAX_ITER))
-    *_, solution = Solver(null._sample, settings, null.k).chain(null.k)
-    return better(solution, null._solution)
+    return better(solve_checked(null._sample, settings, null.k)[-1], null._solution)
 
 
-def _require_like_settings(null: "MixtureFit", alternative: "MixtureFit") -> None:
+def _require_like_settings(null: Estimate, alternative: Estimate) -> None:
     if null.constraint != alternative.constraint:
         raise ValueError(
             f"The null was fitted under {null.constraint} and the alternative under "

@@ -1,5 +1,6 @@
 """Refitting a mixture to its own replicates, with the components' labels kept."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,25 +11,18 @@ from wilks.mixture._bootstrap import build_simulator, require_simulable
 from wilks.mixture._engine import Parameters, build_search, estimates, unpack
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution, Solver
-from wilks.mixture.components import Categorical, Component
+from wilks.mixture.components import Component, describe
 from wilks.mixture.core._replicates import refit_replicates
 from wilks.mixture.data._sample import Sample
 
 
-def describe(component: Component, names: Any) -> dict[Any, float]:
-    """A listed component's parameters, by column where there are several."""
-    if isinstance(component, Categorical):
-        items = zip(names, component.levels, component.probabilities, strict=False)
-        return {
-            f"{name}={level}": p for name, *pairs in items for level, p in zip(*pairs, strict=True)
-        }
-    return {
-        parameter if len(names) == 1 else f"{parameter}({name})": value
-        for parameter in component.parameters
-        for name, value in zip(
-            names, np.resize(getattr(component, parameter), len(names)), strict=True
-        )
-    }
+def normal_values(weights: Floats, means: Floats, covariances: Floats) -> Floats:
+    """Each component's weight, means, sds and correlations in a row; for one fit or a stack."""
+    scales = np.sqrt(np.diagonal(covariances, axis1=-2, axis2=-1))
+    i, j = np.nonzero(np.tri(means.shape[-1], k=-1))
+    correlations = covariances[..., i, j] / (scales[..., i] * scales[..., j])
+    parts = [weights[..., None], means, scales, correlations]
+    return np.concatenate(parts, axis=-1).reshape(*weights.shape[:-1], -1)
 
 
 def stacked(parameters: Parameters, count: int) -> Parameters:
@@ -63,20 +57,18 @@ class Resampler:
 
     def values(self, fits: Parameters) -> Floats:
         """A row for each fit. Their parameters are stacked along a first axis."""
-        if self.settings.listing is not None:
-            return np.array(
-                [self._listed_values(type(fits)._make(fit)) for fit in zip(*fits, strict=True)]
-            )
-        scales = np.sqrt(np.diagonal(fits.covariances, axis1=2, axis2=3))
-        i, j = np.nonzero(np.tri(self.sample.d, k=-1))
-        correlations = fits.covariances[..., i, j] / (scales[..., i] * scales[..., j])
-        parts = [fits.weights[..., None], fits.means + self.sample.centre, scales, correlations]
-        return np.concatenate(parts, axis=2).reshape(len(scales), -1)
+        if self.settings.listing is None:
+            return normal_values(fits.weights, fits.means + self.sample.centre, fits.covariances)
+        each = (type(fits)._make(fit) for fit in zip(*fits, strict=True))
+        return np.array(
+            [self.listed_values(f.weights, estimates(self.sample, self.settings, f)) for f in each]
+        )
 
-    def _listed_values(self, fit: Parameters) -> list[float]:
-        pairs = zip(fit.weights, estimates(self.sample, self.settings, fit), strict=True)
+    def listed_values(self, weights: Floats, components: Sequence[Component]) -> list[float]:
+        """One fit's row, for other than plain normals."""
+        pairs = zip(weights, components, strict=True)
         names = self.sample.column_names
-        return [value for w, part in pairs for value in (w, *describe(part, names).values())]
+        return [float(value) for w, part in pairs for value in (w, *describe(part, names).values())]
 
     def matched(self, fits: Parameters) -> Parameters:
         """Stacked fits whose exchangeable components are each put nearest its original."""

@@ -11,22 +11,25 @@ from wilks import inference
 from wilks._arguments import Seed, choice, real_number, seed_from, whole_number
 from wilks._compiled.threads import Workers
 from wilks._progress import progress_bar
-from wilks.mixture._engine import obstacle, read_data
+from wilks._warnings import ConvergenceWarning, warn
+from wilks.mixture._checked import refusal
+from wilks.mixture._diagnostics import SINGULAR
+from wilks.mixture._engine import needs_listing, obstacle, read_kept
 from wilks.mixture._fit import warn_if_unconverged
 from wilks.mixture._result import MixtureFit
-from wilks.mixture._selection import MIXTURE_CRITERIA, Fits, Key, Selection
-from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, read_settings
+from wilks.mixture._selection import MIXTURE_CRITERIA, Fits, Key, Selection, describe_losers
+from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, Settings, read_settings
 from wilks.mixture._singular_bic import singular_bic
 from wilks.mixture._solution import Solution
 from wilks.mixture._survey import Survey
 from wilks.mixture.components import Component
 from wilks.mixture.constraints import Constraint
+from wilks.mixture.data._input import read_table
+from wilks.mixture.data._kept import Kept, keep_observations
+from wilks.mixture.data._sample import Sample
 from wilks.mixture.gaussian.models import MODELS, model_code, shares_no_parameter
 
-_SINGULAR = (
-    "A covariance is singular to working precision. Look for extreme outliers, repeated values "
-    "or columns that are collinear within a group."
-)
+_ALPHA, _N_BOOT = 0.05, 999
 
 
 def select(
@@ -36,9 +39,9 @@ def select(
     *,
     by: str = "bic",
     test: bool = False,
-    alpha: float = 0.05,
+    alpha: float = _ALPHA,
     penalty: float | None = None,
-    n_boot: int = 999,
+    n_boot: int = _N_BOOT,
     family: str | Component = "normal",
     constraint: Constraint | None = None,
     sample_weight: Any = None,
@@ -56,6 +59,7 @@ def select(
 
     Other options are those of `fit` and `lrt`. Models share their starts, and the leaders get
     the full search of `fit`. With one model, with tests, or with `n_starts`, every fit does.
+    `rng` drives the tests' replicates, or without tests varies the starts.
 
     Parameters
     ----------
@@ -74,8 +78,15 @@ def select(
     """
     by = choice("by", by, [*MIXTURE_CRITERIA, "sbic", "lrt"])
     sizes = _read_sizes(k)
+    tested = test or by == "lrt"
     if by == "lrt":
         _require_testable(sizes, real_number("alpha", alpha, 0.0, 1.0), n_boot)
+    elif alpha != _ALPHA:
+        raise ValueError(f"alpha is the level for by='lrt', and by={by!r} has none. Leave it out.")
+    if not tested:
+        _require_unused(
+            penalty=penalty is not None, n_boot=n_boot != _N_BOOT, executor=executor is not None
+        )
     settings, _ = read_settings(
         1,
         family=family,
@@ -84,39 +95,23 @@ def select(
         n_starts=n_starts,
         max_iter=max_iter,
         tol=tol,
+        rng=None if tested else rng,
     )
-    sample, settings = read_data(x, settings, "VVV", sample_weight, resolution)
-    models = [settings.model] if settings.listing else _read_models(covariance, sample.d)
-    if by == "sbic" and not settings.listing:
-        models = _without_shared_parameters(models)
-    keys = list(itertools.product(models, sizes))
-    failures = {
-        key: reason
-        for key in keys
-        if (reason := obstacle(sample, replace(settings, model=key[0]), key[1]))
-    }
-    largest = dict(key for key in keys if key not in failures)
+    kept = keep_observations(read_table(x), sample_weight, settings.ignores_missing)
+    problems = _read_problems(kept, settings, covariance, resolution, by)
+    keys = list(itertools.product(problems, sizes))
+    failures = {key: why for key in keys if (why := obstacle(*problems[key[0]], key[1]))}
     criterion = "bic" if by == "lrt" else by
 
-    def as_fit(model: str, solution: Solution) -> MixtureFit:
-        return MixtureFit(sample, replace(settings, model=model), solution)
-
     def score(model: str, solution: Solution) -> float:
-        wanted = len(solution.parameters.weights) in sizes and not solution.singular
-        return getattr(as_fit(model, solution), criterion) if wanted else math.inf
+        if len(solution.parameters.weights) not in sizes or solution.singular:
+            return math.inf
+        return float(getattr(MixtureFit(*problems[model], solution), criterion))
 
-    with Workers(n_jobs) as workers, progress_bar(sum(largest.values()), "fit", progress) as tick:
-        survey = Survey(sample, settings, largest, workers)
-        if len(largest) <= 1 or n_starts is not None or test or by in ("sbic", "lrt"):
-            survey.search_fully(tick)
-        else:
-            survey.search_together(score, tick)
-    every = {
-        (model, size): as_fit(model, solution)
-        for model, chain in survey.solutions.items()
-        for size, solution in enumerate(chain, 1)
-    }
-    failures |= {key: _SINGULAR for key in keys if key in every and every[key]._solution.singular}
+    largest = dict(key for key in keys if key not in failures)
+    shares_starts = n_starts is None and not tested and by != "sbic"
+    every = _search(problems, largest, score if shares_starts else None, n_jobs, progress)
+    failures |= {key: why for key in keys if key in every and (why := _flaw(every[key]))}
     fits = {key: every[key] for key in keys if key not in failures}
     sbic = _singular_bics(every) if by == "sbic" else {}
     scores = {key: sbic[key] if sbic else getattr(fit, criterion) for key, fit in fits.items()}
@@ -129,33 +124,112 @@ def select(
     def pvalue(key: Key) -> float:
         if key not in tests:
             null = every[key[0], key[1] - 1]
-            tests[key] = inference.lrt(null, fits[key], n_jobs=n_jobs, progress=False, **options)
+            tests[key] = inference.lrt(null, fits[key], n_jobs=n_jobs, progress=progress, **options)
         return tests[key].pvalue
 
     testable = [key for key in fits if key[1] > 1]
-    if test or by == "lrt":
+    if tested:
         with progress_bar(len(testable), "test", progress) as tick:
             for key in testable if test else ():
-                pvalue(key)
+                if not (fits[key].unusable or every[key[0], key[1] - 1].unusable):
+                    pvalue(key)
                 tick(1)
             if by == "lrt":
                 best = _first_accepted(fits, best.covariance, pvalue, alpha, tick)
     warn_if_unconverged(best)
-    at_limit = best.k == sizes[-1] and len(sizes) > 1
+    notes = describe_losers(fits, failures, best)
+    if (
+        best.converged
+        and tol
+        and max_iter < MAX_ITER
+        and not all(f.converged for f in fits.values())
+    ):
+        warn(notes[0], ConvergenceWarning)
+    if best.k == sizes[-1] and len(sizes) > 1:
+        notes.append("The largest k that was tried won, so a larger one may be better.")
     return Selection(
         best=best,
         by=by,
-        fits=Fits(fits, failures, sample.d),
+        fits=Fits(fits, failures, len(kept.table.columns)),
         failures=failures,
         tests=tests,
         sbic=sbic,
-        notes=("The largest k that was tried won, so a larger one may be better.",) * at_limit,
+        notes=tuple(notes),
     )
+
+
+def _require_unused(**given: bool) -> None:
+    if names := [name for name, is_given in given.items() if is_given]:
+        raise ValueError(
+            f"{names[0]} applies to tests, and none is asked for. Pass test=True or by='lrt', or "
+            "leave it out."
+        )
+
+
+def _read_problems(
+    kept: Kept, settings: Settings, covariance: str | Iterable[str], resolution: Any, by: str
+) -> dict[str, tuple[Sample, Settings]]:
+    """By model, what `fit` would work on. Models of one engine share their sample."""
+    takes_all = isinstance(covariance, str) and covariance.strip().lower() == "all"
+    names = [covariance] if isinstance(covariance, str) else list(covariance)
+    if not names:
+        raise ValueError("covariance is empty. Give 'all', one model, or a list of them.")
+    if settings.listing:
+        read = [
+            read_kept(kept, settings, name, resolution) for name in (["V"] if takes_all else names)
+        ]
+        return {own.model: (sample, own) for sample, own in read}
+    models = _read_models(MODELS if takes_all else names, len(kept.table.columns))
+    if by == "sbic":
+        models = _without_shared_parameters(models, takes_all)
+    problems: dict[str, tuple[Sample, Settings]] = {}
+    for model in models:
+        if problems and not needs_listing(model, settings):
+            sample, own = problems[models[0]]
+            own = replace(own, model=model)
+        else:
+            sample, own = read_kept(kept, settings, model, resolution)
+        problems[own.model] = sample, own
+    return problems
+
+
+def _search(
+    problems: Mapping[str, tuple[Sample, Settings]],
+    largest: Mapping[str, int],
+    score: Callable[[str, Solution], float] | None,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> dict[Key, MixtureFit]:
+    """Every fit up to each model's `largest` k. With a `score`, models share their starts."""
+    every = {}
+    with Workers(n_jobs) as workers, progress_bar(sum(largest.values()), "fit", progress) as tick:
+        for sample, group in itertools.groupby(largest, lambda model: problems[model][0]):
+            own = {model: largest[model] for model in group}
+            survey = Survey(sample, problems[next(iter(own))][1], own, workers)
+            if score is None or len(own) == 1:
+                survey.search_fully(tick)
+            else:
+                survey.search_together(score, tick)
+            for model, chain in survey.solutions.items():
+                for size, solution in enumerate(chain, 1):
+                    every[model, size] = MixtureFit(*problems[model], solution)
+    return every
+
+
+def _flaw(fit: MixtureFit) -> str | None:
+    """Why the fit has no likelihood to rank. That of an unconverged fit is a lower bound."""
+    is_singular = fit._solution.singular or not math.isfinite(fit.loglik)
+    return refusal(fit._sample, fit._settings, fit._solution) or (SINGULAR if is_singular else None)
 
 
 def _lowest(scores: Mapping[Key, float], failures: Mapping[Key, str], by: str) -> Key:
     if not scores:
         raise ValueError(f"No model could be fitted. {next(iter(failures.values()))}")
+    scores = {key: score for key, score in scores.items() if not math.isnan(score)}
+    if not scores:
+        raise ValueError(
+            f"No model is identified, so the data do not determine {by.upper()}. Try a smaller k."
+        )
     least = min(scores.values())
     if math.isinf(least):
         raise ValueError(f"There are too few rows for {by.upper()} to be finite. Use by='bic'.")
@@ -185,13 +259,9 @@ def _read_sizes(k: int | Iterable[int]) -> list[int]:
     return sizes
 
 
-def _read_models(covariance: str | Iterable[str], d: int) -> list[str]:
+def _read_models(names: Iterable[str], d: int) -> list[str]:
     """Distinct codes, each after the models that it contains."""
-    if isinstance(covariance, str):
-        covariance = MODELS if covariance.strip().lower() == "all" else [covariance]
-    codes = {model_code(name, d) for name in covariance}
-    if not codes:
-        raise ValueError("covariance is empty. Give 'all', one model, or a list of them.")
+    codes = {model_code(name, d) for name in names}
     return [code for code in ("E", "V", *MODELS) if code in codes]
 
 
@@ -204,12 +274,13 @@ def _require_testable(sizes: list[int], alpha: float, n_boot: int) -> None:
         )
 
 
-def _without_shared_parameters(models: list[str]) -> list[str]:
-    if suitable := [model for model in models if shares_no_parameter(model)]:
+def _without_shared_parameters(models: list[str], takes_all: bool) -> list[str]:
+    suitable = [model for model in models if shares_no_parameter(model)]
+    if takes_all or suitable == models:
         return suitable
     raise ValueError(
         "No learning coefficients are published for models whose components share a covariance "
-        "parameter. With by='sbic', use 'V', 'VII', 'VVI' or 'VVV'."
+        "parameter. With by='sbic', name no model but 'V', 'VII', 'VVI' or 'VVV'."
     )
 
 

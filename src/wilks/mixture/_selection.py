@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from wilks._text import Displayed, shown, summary
+from wilks._text import Displayed, counted, listed, shown, summary
 from wilks.inference import LikelihoodRatioTest
 from wilks.inference.criteria import CRITERIA
 from wilks.mixture._result import MixtureFit
@@ -17,6 +17,32 @@ Key = tuple[str, int]
 
 MIXTURE_CRITERIA = (*CRITERIA, "icl")
 _ROWS_PRINTED = 10
+
+
+def describe_losers(
+    fits: Mapping[Key, MixtureFit], failures: Mapping[Key, str], best: MixtureFit
+) -> list[str]:
+    """Notes on the models that had no fair chance: first any that did not converge."""
+    notes = []
+    others = {key: fit for key, fit in fits.items() if fit is not best}
+    if stopped := [key for key, fit in others.items() if not fit.converged]:
+        notes.append(
+            f"EM had not converged for {listed(stopped)}, so such a fit may rank too low, and has "
+            f"no test. Raise max_iter (now {best._settings.max_iter:,}) or tol."
+        )
+    if open_ended := [key for key, fit in others.items() if fit._undetermined]:
+        notes.append(
+            f"The data do not determine every parameter of {listed(open_ended)}. n_params counts "
+            "those that they do."
+        )
+    # Reasons of one kind begin alike, and then differ in their numbers.
+    kinds: dict[tuple[str, ...], list[Key]] = {}
+    for key, reason in failures.items():
+        kinds.setdefault(tuple(w for w in reason.split()[:3] if not w.isdigit()), []).append(key)
+    for first, *rest in kinds.values():
+        more = f" or {counted(len(rest), 'other')}" if rest else ""
+        notes.append(f"There is no fit for {first}{more}. {failures[first]}")
+    return notes
 
 
 class Fits(Mapping[Key, MixtureFit]):
@@ -83,7 +109,12 @@ class Selection(Displayed):
         row["lowest_probability"] = fit.class_probabilities.min()
         if self.tests:
             row["pvalue"] = self.tests[key].pvalue if key in self.tests else float("nan")
-        return row | {"note": " ".join(fit.notes)}
+        return row | {"note": " ".join([*self._test_notes(key), *fit.notes])}
+
+    def _test_notes(self, key: Key) -> list[str]:
+        """What a row's test says of itself, rather than of its fits."""
+        test = self.tests.get(key)
+        return [note for note in test.notes if note not in test.caveats] if test else []
 
     def __repr__(self) -> str:
         frame = self.to_frame().dropna(subset="loglik").astype({"n_params": int})
@@ -97,4 +128,10 @@ class Selection(Displayed):
         if hidden := len(self.fits) + len(self.failures) - len(frame):
             blocks.append(f"to_frame() has {hidden} more rows, {len(self.failures)} without a fit")
         how = "a sequence of tests" if self.by == "lrt" else self.by.upper()
-        return summary(f"Best by {how}: {self.best.name}", blocks, [*self.notes, *self.best.notes])
+        of_tests: dict[str, list[Key]] = {}
+        for key in zip(frame["model"], frame["k"], strict=True):
+            for note in self._test_notes(key):
+                of_tests.setdefault(note, []).append(key)
+        notes = [f"For {listed(keys)}: {note}" for note, keys in of_tests.items()]
+        notes += [*self.notes, *self.best.notes]
+        return summary(f"Best by {how}: {self.best.name}", blocks, notes)

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from wilks._arguments import Seed, choice, real_number, seed_from, whole_number
 from wilks._text import counted
-from wilks.mixture.components import FAMILIES, Component, Normal
+from wilks.mixture.components import FAMILIES, Binomial, Component, Normal
 from wilks.mixture.constraints import Constraint, Floor, Ratio, ShrinkingFloor, SizeFloor
+from wilks.mixture.data._labels import in_order_of
 from wilks.mixture.gaussian.models import has_equal_covariances
 
 MOST_COMPONENTS = 200
@@ -48,6 +49,8 @@ class Settings:
     max_iter: int = MAX_ITER
     tol: float = TOL
     seed: int = 0
+    # As the caller gave it, in the columns' order, so that a refit detects what the fit detected.
+    resolution: Any = field(default="auto", repr=False, compare=False)
 
     @property
     def signature(self) -> str:
@@ -102,7 +105,7 @@ def read_settings(
             f"not {constraint!r}."
         )
     if not isinstance(family, Component):
-        if isinstance(family, str) and family.strip().lower() == "binomial":
+        if family is Binomial or str(family).strip().lower() == "binomial":
             raise ValueError("A binomial needs its trials: pass family=Binomial(trials=...).")
         named = (
             family.replace("_", "-").replace(" ", "-").strip("-")
@@ -117,12 +120,19 @@ def read_settings(
             raise TypeError(
                 "components must be a number, or a list such as [Normal(0, 1), Normal()]."
             )
+        _require_no_other_family(listing, family)
         k = whole_number("The number of components", len(listing.components), 1, MOST_COMPONENTS)
     else:
         k = whole_number("components", components, 1, MOST_COMPONENTS)
         listing = Listing((family,), repeated=True)
     if weights is not None:
         listing = Listing(listing.first(k), weights=tuple(read_weights(weights, k)))
+    has_scale = any("scale" in c.parameters.values() for c in listing.components)
+    if not (has_scale or isinstance(constraint, SizeFloor | None)):
+        raise ValueError(
+            f"{constraint!r} bounds a scale, and {listing.name} components have none. Leave "
+            "constraint out."
+        )
     settings = Settings(
         model=listing.name,
         listing=listing,
@@ -137,9 +147,19 @@ def read_settings(
     return replace(settings, listing=None) if plain and weights is None else settings, k
 
 
+def _require_no_other_family(listing: Listing, family: Component) -> None:
+    """Beside a list, `family` may only repeat what the list says."""
+    is_default = type(family) is Normal and len(family._free) == 2
+    if not is_default and not all(map(family._contains, listing.components)):
+        raise ValueError(
+            f"family={family!r} goes with a number of components, and the list "
+            f"{list(listing.components)} already says what they are. Leave family out."
+        )
+
+
 def read_weights(weights: Any, k: int) -> list[float]:
     """k positive mixing weights that sum to one."""
-    shares = np.array(weights, dtype=np.float64)
+    shares = np.array(in_order_of(range(k), weights, "weights"), dtype=np.float64)
     if shares.shape != (k,) or not (shares > 0).all() or not abs(shares.sum() - 1) < 1e-6:
         raise ValueError(
             f"weights must be {counted(k, 'positive number')} that sum to one, not "

@@ -69,7 +69,7 @@ class Survey:
             # What a longer search can gain grows with the number of parameters.
             if value - ranked[0][0] < 0.5 * count_parameters(model, self._d, k):
                 deepest[model] = max(k, deepest.get(model, 0))
-        self._workers.map(lambda model: self._deepen(model, deepest[model]), list(deepest))
+        self._workers.map(lambda m: self._deepen(m, deepest[m], advance), list(deepest))
         for k in range(2, max(self._largest.values()) + 1):
             self._respect_nesting(k)
 
@@ -82,10 +82,11 @@ class Survey:
 
         self._workers.map(extend, models)
 
-    def _deepen(self, model: str, k: int) -> None:
+    def _deepen(self, model: str, k: int, advance: Callable[[int], object]) -> None:
         chain = self.solutions[model]
         for index, solution in enumerate(self._solvers[model].chain(k)):
             chain[index] = better(solution, chain[index])
+            advance(0)  # These fits are counted already, but the bar's clock should run.
 
     def _respect_nesting(self, k: int) -> None:
         """Restart any fit that is below a fit that it contains."""

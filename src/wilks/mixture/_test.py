@@ -7,7 +7,7 @@ from typing import Any
 from wilks import inference
 from wilks._arguments import Seed, whole_number
 from wilks.mixture._engine import read_data
-from wilks.mixture._fit import fit_up_to, warn_if_unconverged
+from wilks.mixture._fit import fit_up_to
 from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, read_settings
 from wilks.mixture.components import Component
 from wilks.mixture.constraints import Constraint
@@ -60,8 +60,6 @@ def lrt(
     )
     sample, settings = read_data(x, settings, covariance, sample_weight, resolution)
     *_, null, alternative = fit_up_to(sample, settings, k + 1, n_jobs=n_jobs, progress=progress)
-    warn_if_unconverged(null)
-    warn_if_unconverged(alternative)
     test: inference.LikelihoodRatioTest = inference.lrt(
         null,
         alternative,

@@ -5,7 +5,7 @@ In a list passed to `fit`, a parameter that is given is fixed and one that is om
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from wilks._arrays import Booleans, Floats, frozen
 from wilks._compiled.jit import jit
+from wilks.mixture.data._labels import in_order_of, labels_of
 from wilks.mixture.listed import _continuous, _discrete
 from wilks.mixture.listed._interface import IMPOSSIBLE, KERNEL
 
@@ -64,13 +65,17 @@ class Component:
     # Unlisted components are ordered by these multiples of the weight and the kernel's numbers.
     _order: ClassVar[tuple[float, ...]] = (0, 1)
     _support: ClassVar[str] = "any number"
+    # The columns' labels, if the parameters came with any.
+    _names: tuple[Hashable, ...] | None = None
 
     def __init__(self, *values: Any, **named: Any) -> None:
         given = dict(zip(self.parameters, values, strict=False)) | named
         if len(given) < len(values) + len(named) or given.keys() - self.parameters.keys():
             raise TypeError(f"{type(self).__name__} takes {', '.join(self.parameters)}, once each.")
+        names = self.__dict__["_names"] = _first_labels(given.values())
         for name, kind in self.parameters.items():
-            self.__dict__[name] = _read_parameter(name, given.get(name), kind)
+            value = in_order_of(names, given.get(name), name)
+            self.__dict__[name] = _read_parameter(name, value, kind)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("Components cannot be changed. Make a new one.")
@@ -139,13 +144,46 @@ class Component:
 
     def _estimated(self, stored: Floats, hints: Sequence[Hints]) -> Self:
         """A copy with the free parameters filled in."""
-        copy = object.__new__(type(self))
         found = {
             k: v.item() if v.size == 1 else frozen(v.copy())
             for k, v in self._natural(stored).items()
         }
-        copy.__dict__.update(found | {k: v for k, v in self.__dict__.items() if v is not None})
+        return self._with(**{k: v for k, v in found.items() if self.__dict__.get(k) is None})
+
+    def _with(self, **changes: Any) -> Self:
+        """A copy with other values, which are not checked."""
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__ | changes)
         return copy
+
+    def _for_columns(self, names: Sequence[Hashable] | None) -> Self:
+        """With labelled parameters in the order of the columns `names`."""
+        if names is None or self._names in (None, tuple(names)):
+            return self
+        assert self._names is not None
+        places = _places(self._names, names, type(self).__name__)
+        return self._with(**self._picked(places), _names=tuple(names))
+
+    def _picked(self, places: list[int]) -> dict[str, Any]:
+        """The values that differ by column, for these columns."""
+        return {
+            name: frozen(value[np.ix_(*[places] * value.ndim)])
+            for name, value in self.__dict__.items()
+            if isinstance(value, np.ndarray)
+        }
+
+    def _filled(self, columns: Booleans, source: "Component | None") -> Self:
+        """With the parameters of some columns taken from `source`, or else NaN."""
+        return self._with(
+            **{
+                name: frozen(
+                    np.where(
+                        columns, getattr(source, name) if source else np.nan, getattr(self, name)
+                    )
+                )
+                for name in self.parameters
+            }
+        )
 
     def _allows(self, x: Floats) -> Any:
         """Which values a component of this kind could produce."""
@@ -154,6 +192,17 @@ class Component:
     def _moments(self) -> tuple[Any, Any]:
         """The mean and variance of each column."""
         raise AttributeError(f"{type(self).__name__} has no means or covariances; see to_frame().")
+
+
+def _first_labels(values: Any) -> tuple[Hashable, ...] | None:
+    """The labels of the first of these that has several."""
+    found = (labels for value in values if (labels := labels_of(value)) is not None)
+    return next((tuple(labels) for labels in found if len(labels) > 1), None)
+
+
+def _places(own: Sequence[Any], wanted: Sequence[Any], name: str) -> list[int]:
+    """Where each wanted label is among our own."""
+    return list(in_order_of(wanted, {label: place for place, label in enumerate(own)}, name))
 
 
 def _read_parameter(name: str, value: Any, kind: str) -> Any:
@@ -181,6 +230,10 @@ class Normal(Component):
         *,
         covariance: ArrayLike | None = None,
     ) -> None:
+        names = _first_labels([mean, sd, covariance])
+        mean, sd = in_order_of(names, mean, "mean"), in_order_of(names, sd, "sd")
+        for axis in range(np.ndim(covariance)):  # type: ignore[arg-type]
+            covariance = in_order_of(names, covariance, "covariance", axis=axis)
         matrix, d = None, max(np.size(mean), np.size(sd))  # type: ignore[arg-type]
         if covariance is not None:
             matrix = np.array(covariance, dtype=np.float64, ndmin=2)
@@ -193,7 +246,8 @@ class Normal(Component):
         super().__init__(mean, sd)
         if mean is not None and np.size(self.mean) < d:
             raise ValueError(f"mean must be {d} numbers, to match sd.")
-        self.__dict__.update(_matrix=matrix, log_sd=None if sd is None else np.log(self.sd))
+        log_sd = None if sd is None else np.log(self.sd)
+        self.__dict__.update(_matrix=matrix, _names=names, log_sd=log_sd)
 
     @property
     def covariance(self) -> Any:
@@ -281,7 +335,8 @@ class Gamma(Component):
     _function, _order, _support = _continuous.gamma, (0, 1, 1), "positive numbers"
 
     def _entries(self, column: int, hints: Hints) -> list[Entry]:
-        shape = self._entry("shape", column, 1.0, math.log, 1.0, -20.0, 21.0)
+        most = math.log(_continuous.MOST_SHAPE)
+        shape = self._entry("shape", column, 1.0, math.log, 1.0, -20.0, most)
         return [shape, self._entry("scale", column, hints.sd, math.log, 1.0, -700.0, 700.0)]
 
     def _natural(self, stored: Floats) -> dict[str, Any]:
@@ -383,19 +438,32 @@ class Binomial(Component):
 
     def __init__(self, trials: ArrayLike, p: float | None = None) -> None:
         super().__init__(p)
-        self.__dict__["trials"] = _read_parameter("trials", trials, "non-negative")
-        if self.trials is None or np.any(self.trials % 1):
+        counts = _read_parameter("trials", in_order_of(None, trials, "trials"), "non-negative")
+        if counts is None or np.any(counts % 1):
             raise ValueError("trials must be a whole number, or one for each row.")
+        rows = labels_of(trials) if np.ndim(counts) else None
+        self.__dict__.update(trials=counts, _row_labels=rows, _mean_trials=float(np.mean(counts)))
+
+    def _for_rows(self, index: Any) -> Self:
+        """With trials that follow the rows labelled `index`, and keep those labels."""
+        if index is None or not np.ndim(self.trials):
+            return self
+        if self._row_labels is None:
+            return self._with(_row_labels=index) if len(index) == len(self.trials) else self
+        import pandas as pd
+
+        trials = in_order_of(index, pd.Series(self.trials, self._row_labels), "trials")
+        return self._with(trials=frozen(np.array(trials)), _row_labels=index)
 
     def _entries(self, column: int, hints: Hints) -> list[Entry]:
-        unit = 2.5 / math.sqrt(max(np.mean(self.trials), 1))
+        unit = 2.5 / math.sqrt(max(self._mean_trials, 1))
         return [self._entry("p", column, 0.5, lambda p: _log(p) - _log(1 - p), unit, -700.0, 700.0)]
 
     def _natural(self, stored: Floats) -> dict[str, Any]:
         return {"p": np.exp(-np.logaddexp(0, -stored[0]))}
 
     def _moments(self) -> tuple[Any, Any]:
-        return np.mean(self.trials) * self.p, np.mean(self.trials) * self.p * (1 - self.p)
+        return self._mean_trials * self.p, self._mean_trials * self.p * (1 - self.p)
 
 
 class Categorical(Component):
@@ -403,15 +471,27 @@ class Categorical(Component):
 
     `probabilities` has a list for each item, in the order of its `levels`, or is one such list.
     Levels default to those in the data, or with fixed probabilities to 0, 1, 2 and so on.
+    A dict or Series in place of a list names the items, or an item's levels.
     """
 
     parameters: ClassVar = {"probabilities": "probability"}
     discrete, _function, _order = True, _discrete.categorical, (-1,)
 
     def __init__(self, probabilities: Any = None, levels: Any = None) -> None:
+        if probabilities is not None and np.isscalar(_values_of(probabilities)[0]):
+            probabilities, levels = [probabilities], None if levels is None else [levels]
+        names = _first_labels([probabilities, levels])
+        if levels is not None:
+            levels = _values_of(in_order_of(names, levels, "levels"))
+            if any(np.isscalar(item) for item in levels):
+                levels = [levels]
         if probabilities is not None:
-            if np.isscalar(probabilities[0]):
-                probabilities, levels = [probabilities], None if levels is None else [levels]
+            probabilities = _values_of(probabilities)
+            if levels is None:
+                levels = [_first_labels([item]) or range(len(item)) for item in probabilities]
+            if len(levels) == len(probabilities):
+                pairs = zip(levels, probabilities, strict=True)
+                probabilities = [in_order_of(own, item, "probabilities") for own, item in pairs]
             probabilities = tuple(
                 frozen(np.array(item, dtype=np.float64)) for item in probabilities
             )
@@ -420,13 +500,34 @@ class Categorical(Component):
                 for item in probabilities
             ):
                 raise ValueError("probabilities must be, for each item, numbers that sum to one.")
-            levels = [range(len(item)) for item in probabilities] if levels is None else levels
             if list(map(len, levels)) != list(map(len, probabilities)):
                 raise ValueError(
                     "levels must be a list for each item, as long as its probabilities."
                 )
         levels = None if levels is None else tuple(map(tuple, levels))
-        self.__dict__.update(probabilities=probabilities, levels=levels)
+        self.__dict__.update(probabilities=probabilities, levels=levels, _names=names)
+
+    def _picked(self, places: list[int]) -> dict[str, Any]:
+        return {
+            name: tuple(items[place] for place in places)
+            for name in ("probabilities", "levels")
+            if (items := getattr(self, name)) is not None
+        }
+
+    def _for_levels(self, levels: Sequence[Sequence[Any]]) -> Self:
+        """With each item's probabilities in the order of these levels, and scaled to sum to one."""
+        levels = tuple(map(tuple, levels))
+        if self.probabilities is None or levels == self.levels:
+            return self._with(levels=levels)
+        items = zip(self.probabilities, self.levels, levels, strict=True)
+        shares = [p[_places(own, wanted, "Categorical")] for p, own, wanted in items]
+        scaled = tuple(frozen(p / (p.sum() or 1.0)) for p in shares)
+        return self._with(probabilities=scaled, levels=levels)
+
+    def _filled(self, columns: Booleans, source: Component | None) -> Self:
+        others = source.probabilities if source else [p * np.nan for p in self.probabilities]
+        items = zip(columns, others, self.probabilities, strict=True)
+        return self._with(probabilities=tuple(new if used else own for used, new, own in items))
 
     def __repr__(self) -> str:
         shown = (
@@ -443,7 +544,12 @@ class Categorical(Component):
 
     def _contains(self, other: Component) -> bool:
         return isinstance(other, Categorical) and (
-            not self._is_fixed or repr(self.__dict__) == repr(other.__dict__)
+            not self._is_fixed
+            or (
+                other._is_fixed
+                and self.levels == other.levels
+                and np.array_equal(np.hstack(self.probabilities), np.hstack(other.probabilities))
+            )
         )
 
     def _entries(self, column: int, hints: Hints) -> list[Entry]:
@@ -474,6 +580,43 @@ FAMILIES: dict[str, type[Component]] = {
     "bernoulli": Bernoulli,
     "categorical": Categorical,
 }
+
+
+def _values_of(items: Any) -> list[Any]:
+    """The values of a list, dict or Series, or the rows of a frame."""
+    if hasattr(items, "iterrows"):
+        return [row for _, row in items.iterrows()]
+    return list(items.values() if isinstance(items, Mapping) else items)
+
+
+def describe(component: Component, names: Any) -> dict[Any, float]:
+    """A listed component's parameters, by column where there are several."""
+    if isinstance(component, Categorical):
+        items = zip(names, component.levels, component.probabilities, strict=False)
+        return {
+            f"{name}={level}": p for name, *pairs in items for level, p in zip(*pairs, strict=True)
+        }
+    return {
+        parameter if len(names) == 1 else f"{parameter}({name})": value
+        for parameter in component.parameters
+        for name, value in zip(
+            names, np.resize(getattr(component, parameter), len(names)), strict=True
+        )
+    }
+
+
+def aligned(
+    components: Sequence[Component], names: Sequence[Hashable] | None
+) -> tuple[Component, ...]:
+    """The components with one order of columns, that of `names` if given, and one of levels."""
+    names = names or next((c._names for c in components if c._names), None)
+    parts = [component._for_columns(names) for component in components]
+    given = [c.levels for c in parts if isinstance(c, Categorical) and c.levels is not None]
+    if not given:
+        return tuple(parts)
+    if any(list(map(set, levels)) != list(map(set, given[0])) for levels in given):
+        raise ValueError("The Categorical components have different levels. Give all the same.")
+    return tuple(c._for_levels(given[0]) if isinstance(c, Categorical) else c for c in parts)
 
 
 def _is_covariance(matrix: Floats) -> bool:

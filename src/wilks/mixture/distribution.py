@@ -1,7 +1,7 @@
 """A mixture as a probability distribution."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ from wilks._arguments import Seed, choice, seed_from, whole_number
 from wilks._arrays import Floats, Integers, frozen
 from wilks._text import counted
 from wilks.mixture._settings import MOST_COMPONENTS, read_weights
-from wilks.mixture.components import Binomial, Categorical, Component, Normal
+from wilks.mixture.components import Binomial, Categorical, Component, Normal, aligned
 from wilks.mixture.core._replicates import Simulator
-from wilks.mixture.core._rows import Rows
-from wilks.mixture.data._input import MOST_VALUES, read_columns
+from wilks.mixture.core._rows import MISSING, Rows
+from wilks.mixture.data._input import MOST_VALUES, read_columns, read_table
 from wilks.mixture.gaussian import engine as gaussian
 from wilks.mixture.listed import engine as listed
 from wilks.mixture.listed._interface import IMPOSSIBLE
@@ -27,8 +27,8 @@ ROWS_PER_BLOCK = 16_384
 class Mixture:
     """Components with every parameter given, and their weights, which are equal if omitted.
 
-    With `names`, the columns of a data frame are matched by name. With `missing="ignore"`, a row
-    with NaN is judged by the values that it has.
+    With `names`, or parameters that are Series, the columns of a data frame are matched by name.
+    With `missing="ignore"`, here or in a call, a row with NaN is judged by the values that it has.
     """
 
     components: tuple[Component, ...]
@@ -54,6 +54,15 @@ class Mixture:
             )
         if len({component._columns for component in components}) > 1:
             raise ValueError("The components must be for the same number of columns.")
+        if names is None:
+            labels = next((c._names for c in components if c._names), None)
+            names = None if labels is None or labels == tuple(range(len(labels))) else labels
+        elif len(names := tuple(names)) != components[0]._columns:
+            raise ValueError(
+                f"names has {counted(len(names), 'name')}, and the components are for "
+                f"{counted(components[0]._columns, 'column')}. Give one name for each column."
+            )
+        components = aligned(components, names)
         shares = read_weights(np.full(k, 1 / k) if weights is None else weights, k)
         object.__setattr__(self, "components", components)
         object.__setattr__(self, "weights", frozen(np.array(shares)))
@@ -71,19 +80,19 @@ class Mixture:
         variances = [np.atleast_1d(component._moments()[1]) for component in self.components]
         return np.array([np.diag(v) if v.ndim == 1 else v for v in variances])
 
-    def logpdf(self, x: Any) -> Any:
+    def logpdf(self, x: Any, *, missing: str | None = None) -> Any:
         """The log-density of each row, or of one value."""
-        logs = np.concatenate([logs for _, logs in self._classify(x, strict=False)])
+        logs = np.concatenate([logs for _, logs in self._classify(x, missing, strict=False)])
         logs[logs < 0.5 * IMPOSSIBLE] = -np.inf
         return logs.item() if np.isscalar(x) else logs
 
-    def predict_proba(self, x: Any) -> Floats:
+    def predict_proba(self, x: Any, *, missing: str | None = None) -> Floats:
         """Each row's probability of coming from each component, shape (n, k)."""
-        return np.concatenate([shares.T for shares, _ in self._classify(x)])
+        return np.concatenate([shares.T for shares, _ in self._classify(x, missing)])
 
-    def predict(self, x: Any) -> Integers:
+    def predict(self, x: Any, *, missing: str | None = None) -> Integers:
         """Each row's most probable component."""
-        return np.concatenate([shares.argmax(axis=0) for shares, _ in self._classify(x)])
+        return np.concatenate([shares.argmax(axis=0) for shares, _ in self._classify(x, missing)])
 
     def sample(self, n: int, rng: Seed | None = None, *, return_labels: bool = False) -> Any:
         """Draw `n` rows: shape (n, d), or (n,) for one column. Optionally also their components."""
@@ -112,35 +121,48 @@ class Mixture:
         other, parameters = listed.build_evaluator(self.components, self.weights, d)
         return other, other.pack(*parameters)
 
-    def _classify(self, x: Any, strict: bool = True) -> Iterator[tuple[Floats, Floats]]:
-        d, missing = self.components[0]._columns, self.missing == "ignore"
-        if np.isscalar(x) or (
-            d > 1 and isinstance(x, list | tuple | np.ndarray) and np.shape(x) == (d,)
-        ):
-            x = [x]
-        if d > 1 and all(isinstance(component, Normal) for component in self.components):
-            data = read_columns(x, self.names, missing=missing)
-        else:
-            data = encode(x, self.components, missing, self.names)[0]
-        found = len(data.values) - any(isinstance(c, Binomial) for c in self.components)
-        if found != d:
+    def _classify(
+        self, x: Any, missing: str | None, strict: bool = True
+    ) -> Iterator[tuple[Floats, Floats]]:
+        d = self.components[0]._columns
+        ignores = choice("missing", missing or self.missing, ["raise", "ignore"]) == "ignore"
+        table = read_table(self._as_rows(x), self.names)
+        if len(table.columns) != d:
             raise ValueError(
-                f"The mixture has {counted(d, 'column')} but the data have {found}. "
+                f"The mixture has {counted(d, 'column')} but the data have {len(table.columns)}. "
                 "Pass the same columns that it was fitted to."
             )
-        family, theta = self._engine(d, missing)
+        if d > 1 and all(isinstance(component, Normal) for component in self.components):
+            data = read_columns(table, missing=ignores)
+        else:
+            data = encode(replace(table, names=self.names), self.components, ignores)[0]
+        has_gaps = ignores and bool(data.values.max() == MISSING)
+        family, theta = self._engine(d, has_gaps)
         for first in range(0, data.n, ROWS_PER_BLOCK):
             count = min(ROWS_PER_BLOCK, data.n - first)
+            values = data.values[:d, first : first + count]
+            empty = np.flatnonzero((values == MISSING).all(axis=0)) if has_gaps else []
+            values[:, empty] = 0.0  # No kernel needs to know of rows that hold nothing.
             shares, logs = family.classify(Rows.view(data.values, None, first, count, count), theta)
             if self.components[0].discrete:
-                values = data.values[:d, first : first + count]
                 logs[((values < 0) | (values != np.floor(values))).any(axis=0)] = IMPOSSIBLE
+            shares[:, empty], logs[empty] = self.weights[:, None], 0.0
             if strict and (logs < 0.5 * IMPOSSIBLE).any():
                 raise ValueError(
-                    f"No component can have produced row {first + logs.argmin()}. Drop it, or add "
-                    "a component that covers it."
+                    f"No component can have produced {table.place(first + logs.argmin())}. Drop "
+                    "it, or add a component that covers it."
                 )
             yield shares, logs
+
+    def _as_rows(self, x: Any) -> Any:
+        """One value, or one row of several columns, as a table; a table as it is."""
+        d = self.components[0]._columns
+        if np.isscalar(x):
+            return [x]
+        if d > 1 and hasattr(x, "iloc") and x.ndim == 1 and self.names:
+            return x.to_frame().T if set(self.names) <= set(x.index) else x
+        is_row = d > 1 and isinstance(x, list | tuple | np.ndarray) and np.shape(x) == (d,)
+        return [x] if is_row and not getattr(getattr(x, "dtype", None), "names", None) else x
 
 
 def decode(columns: Floats, components: Sequence[Component]) -> Any:

@@ -21,6 +21,8 @@ def mixture(fit: MixtureFit, columns: Any = None, *, ax: Axes | None = None) -> 
         raise ValueError("Latent classes have no scatter to draw. Use plot.profiles.")
     rows, counts = sample.observed()
     if sample.d == 1:
+        if columns is not None:
+            raise ValueError("columns picks two of several, and the fit has one. Leave it out.")
         ax = axes(ax, sample.column_names[0], "probability" if first.discrete else "density")
         _over_histogram(fit, rows[:, 0], counts, ax)
     else:
@@ -62,7 +64,7 @@ def _over_histogram(fit: MixtureFit, x: Any, counts: Any, ax: Axes) -> None:
         grid = np.unique(np.round(np.linspace(x.min(), x.max(), 600)))
     parts = [
         weight * np.exp(Mixture([component]).logpdf(grid))
-        for weight, component in zip(fit.weights, fit.components, strict=True)
+        for weight, component in zip(fit.distribution.weights, fit.components, strict=True)
     ]
     style = ".-" if discrete else "-"
     ax.plot(grid, np.sum(parts, axis=0), style, color="black", label="mixture")
@@ -76,21 +78,25 @@ def _over_scatter(fit: MixtureFit, rows: Any, pair: list[int], ax: Axes) -> None
     for j in range(fit.k):
         x, y = rows[classes == j][:, pair].T
         ax.scatter(x, y, s=8, color=f"C{j}", label=_label(fit, j))
-        root = np.linalg.cholesky(fit.covariances[j][np.ix_(pair, pair)])
-        ax.plot(*(fit.means[j, pair, None] + root @ circle), color=f"C{j}")
+        covariance = fit.covariances[j][np.ix_(pair, pair)]
+        if not np.isnan(covariance).any():
+            ellipse = fit.means[j, pair, None] + np.linalg.cholesky(covariance) @ circle
+            ax.plot(*ellipse, color=f"C{j}")
 
 
 def profiles(fit: MixtureFit, *, standardize: bool = False, ax: Axes | None = None) -> Axes:
     """Each class's means, or its chance of each answer. `standardize` shows means as z-scores."""
     require(fit, "distribution", "a mixture fit")
     if answers := isinstance(fit.components[0], Categorical):
+        if standardize:
+            raise ValueError("standardize is for means, and these are probabilities. Leave it out.")
         table, ylabel = fit.to_frame().iloc[:, 1:], "probability"
     else:
         table, ylabel = pd.DataFrame(fit.means, columns=list(fit._sample.column_names)), "mean"
         if standardize:
-            table -= fit.weights @ fit.means
+            table -= _average(fit, fit.means)
             within = np.diagonal(fit.covariances, axis1=1, axis2=2)
-            table /= np.sqrt(fit.weights @ (within + table.to_numpy() ** 2))
+            table /= np.sqrt(_average(fit, within + table.to_numpy() ** 2))
             ylabel = "mean, as a z-score"
     ax = axes(ax, "", ylabel)
     for j, values in enumerate(table.to_numpy()):
@@ -99,3 +105,9 @@ def profiles(fit: MixtureFit, *, standardize: bool = False, ax: Axes | None = No
     ax.set_xticks(range(len(names)), names, rotation=90 if len(names) > 5 else 0)
     ax.legend()
     return ax
+
+
+def _average(fit: MixtureFit, values: Any) -> Any:
+    """Each column's mean over the components for which the data determine it."""
+    known = np.ma.masked_where(np.isnan(values), values)
+    return np.ma.average(known, axis=0, weights=fit.distribution.weights).filled(np.nan)

@@ -1,11 +1,11 @@
 """Reading data for listed components: labels become codes, and trials a further column."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from wilks._arrays import padded_zeros
+from wilks._arrays import Floats, padded_zeros
 from wilks._text import counted, listed
 from wilks.mixture.components import (
     MOST_LEVELS,
@@ -14,45 +14,61 @@ from wilks.mixture.components import (
     Categorical,
     Component,
     Poisson,
+    aligned,
 )
 from wilks.mixture.core._rows import MISSING
-from wilks.mixture.data._input import Columns, read_columns
+from wilks.mixture.data._input import Columns, Table, label_columns, read_columns
 
 _LARGEST_COUNT = 1e15
 
 
 def encode(
-    x: Any, components: Sequence[Component], missing: bool, names: Sequence[Hashable] | None = None
+    table: Table, components: Sequence[Component], missing: bool, frequency: Floats | None = None
 ) -> tuple[Columns, tuple[Component, ...]]:
-    """The data as the kernels read them, and the components with any levels filled in."""
-    kinds = {type(component) for component in components}
-    if len({component.discrete for component in components}) > 1 or (
-        Categorical in kinds and len(kinds) > 1
-    ):
-        raise ValueError(
-            f"The components {listed(sorted(kind.__name__ for kind in kinds))} do not share a "
-            "support, so their densities cannot be mixed. A point mass at zero is Poisson(0)."
-        )
+    """The data as the kernels read them, and the components matched to their labels and levels."""
+    kinds, d = {type(component) for component in components}, len(table.columns)
+    _require_one_support(components)
+    components = aligned(components, table.names)
     if Categorical in kinds:
-        return _encode_labels(x, components, missing, names)
-    data = read_columns(x, names, missing=missing and kinds == {Bernoulli})
-    d = len(data.values)
+        return _encode_labels(table, components, missing)
     if d > 1 and not kinds <= {Bernoulli, Poisson}:
         raise ValueError(
-            f"These components are for one column, and the data have {d}. With several, components "
-            "must be Bernoulli, Categorical, Poisson, or Normal with nothing fixed."
+            f"These components are for one column, and the data have {d}. Several columns need "
+            "Bernoulli, Categorical or Poisson components, or normal ones with no parameter "
+            "and no `weights` fixed."
         )
+    if d > 1 and Poisson in kinds:
+        remedy = "Poisson components cannot skip the gaps in a row, so drop or fill such rows."
+        data = read_columns(table, remedy_for_gaps=remedy)
+    else:
+        data = read_columns(table, missing=missing)
     for component in components:
         if component._columns not in (1, d):
             raise ValueError(
                 f"{component!r} is for {component._columns} columns, and the data have {d}."
             )
-    trials = [component.trials for component in components if isinstance(component, Binomial)]
-    return _with_trials(data, trials) if trials else data, tuple(components)
+    if not any(isinstance(component, Binomial) for component in components):
+        return data, components
+    return _with_trials(data, table, components, frequency)
 
 
-def require_support(data: Columns, components: Sequence[Component], d: int) -> None:
+def _require_one_support(components: Sequence[Component]) -> None:
+    kinds = {type(component) for component in components}
+    if Categorical in kinds and len(kinds) > 1:
+        remedy = "Make every component Categorical, or none."
+    elif len({component.discrete for component in components}) > 1:
+        remedy = "Use components that are all discrete, or all continuous."
+    else:
+        return
+    raise ValueError(
+        f"The components {listed(sorted(kind.__name__ for kind in kinds))} do not share a "
+        f"support, so their densities cannot be mixed. {remedy}"
+    )
+
+
+def require_support(data: Columns, table: Table, components: Sequence[Component]) -> None:
     """Raise at the first value that no kind of component in the list could produce."""
+    d = len(table.columns)
     values = data.values[:d, : data.n]
     allowed = np.logical_or.reduce(
         [c._allows(values) for c in {type(c): c for c in components}.values()]
@@ -62,66 +78,75 @@ def require_support(data: Columns, components: Sequence[Component], d: int) -> N
     if (bad := np.argwhere(~allowed & (values != MISSING))).size:
         column, row = bad[0]
         raise ValueError(
-            f"The value {values[column, row]:g} in {data.label(column)}, row {row}, is outside the "
-            f"support of {type(components[0]).__name__}, which takes {components[0]._support}. "
-            "Correct it, or choose another family."
+            f"The value {values[column, row]:g} in {label_columns(data.names, d, [column])}, "
+            f"{table.place(row)}, is outside the support of {type(components[0]).__name__}, which "
+            f"takes {components[0]._support}. Correct it, or choose another family."
         )
 
 
-def _with_trials(data: Columns, trials: list[Any]) -> Columns:
-    if np.size(trials[0]) not in (1, data.n) or not all(
-        np.array_equal(t, trials[0]) for t in trials
+def _with_trials(
+    data: Columns, table: Table, components: Sequence[Component], frequency: Floats | None
+) -> tuple[Columns, tuple[Component, ...]]:
+    components = [c._for_rows(table.index) if isinstance(c, Binomial) else c for c in components]
+    trials, *others = (c.trials for c in components if isinstance(c, Binomial))
+    if np.size(trials) not in (1, table.n_given) or not all(
+        np.array_equal(other, trials) for other in others
     ):
         raise ValueError(
-            f"trials must be one number, or one for each of the {counted(data.n, 'row')}, and the "
-            "same in every component."
+            f"trials must be one number, or one for each of the {counted(table.n_given, 'row')}, "
+            "and the same in every component."
         )
+    if np.ndim(trials) and table.rows is not None:
+        trials = trials[table.rows]
     values = padded_zeros(2, data.n)
-    values[0], values[1, : data.n] = data.values[0], trials[0]
-    if (over := np.flatnonzero(values[0] > values[1])).size:
+    values[0], values[1, : data.n] = data.values[0], trials
+    if (over := np.flatnonzero((values[0] > values[1]) & (values[0] != MISSING))).size:
         successes, most = values[:, over[0]]
         raise ValueError(
-            f"Row {over[0]} has {successes:g} successes in {most:g} trials. Successes cannot "
-            "exceed trials: check that the two are not swapped."
+            f"{table.place(over[0], 'Row')} has {successes:g} successes in {most:g} trials. "
+            "Successes cannot exceed trials: check that the two are not swapped."
         )
-    return Columns(values, data.n, data.names)
+    mean = float(np.average(values[1, : data.n], weights=frequency))
+    return Columns(values, data.n, data.names), tuple(
+        c._with(_mean_trials=mean) if isinstance(c, Binomial) else c for c in components
+    )
 
 
 def _encode_labels(
-    x: Any, components: Sequence[Component], missing: bool, names: Sequence[Hashable] | None
+    table: Table, components: Sequence[Component], missing: bool
 ) -> tuple[Columns, tuple[Component, ...]]:
     import pandas as pd
 
-    from wilks._design.labels import as_factor
+    from wilks._design.labels import as_factor, plain
 
-    given = {component.levels for component in components} - {None}
-    if len(given) > 1:
-        raise ValueError("The Categorical components have different levels. Give all the same.")
-    levels: list[tuple[Any, ...]] = list(*given)
+    given, d = components[0].levels, len(table.columns)
+    if given is not None and len(given) != d:
+        raise ValueError(
+            f"The model has {counted(len(given), 'item')}, and the data {d}. Pass one column for "
+            "each item."
+        )
+    levels: list[tuple[Any, ...]] = []
 
     def recode(c: int, column: Any) -> Any:
-        factor = as_factor(pd.Series(column), f"item {c}")
-        if not given:
-            levels.append(
-                tuple(
-                    int(v) if isinstance(v, float) and v.is_integer() else v
-                    for v in factor.categories
-                )
-            )
-        if c >= len(levels) or len(levels[c]) > MOST_LEVELS:
+        name = table.names[c] if table.names else c
+        factor = as_factor(pd.Series(column), name)
+        found = [
+            int(v) if isinstance(v, float) and v.is_integer() else v for v in factor.categories
+        ]
+        levels.append(tuple(found) if given is None else given[c])
+        if len(levels[c]) > MOST_LEVELS:
             raise ValueError(
-                f"Item {c} has no levels in the model, or more than the limit of {MOST_LEVELS}. "
-                "Pass only the categorical items."
+                f"Item {name!r} has {len(levels[c]):,} levels, more than the limit of "
+                f"{MOST_LEVELS}. Drop it, or merge its levels."
             )
-        if strays := [level for level in factor.categories if level not in levels[c]]:
+        loose = [plain(level) for level in levels[c]]
+        if strays := [v for v in found if v not in levels[c] and loose.count(plain(v)) != 1]:
             raise ValueError(
-                f"Item {c} has the value {listed(strays)}, outside its levels {listed(levels[c])}."
+                f"Item {name!r} has the value {listed(strays)}, outside its levels "
+                f"{listed(levels[c])}. Recode it, or drop its rows."
             )
-        return np.array([*map(levels[c].index, factor.categories), np.nan])[factor.codes]
+        codes = [levels[c].index(v) if v in levels[c] else loose.index(plain(v)) for v in found]
+        return np.array([*codes, np.nan])[factor.codes]
 
-    data = read_columns(x, names, missing=missing, recode=recode)
-    if len(data.values) != len(levels):
-        raise ValueError(
-            f"The model has {counted(len(levels), 'item')}, and the data {len(data.values)}."
-        )
-    return data, tuple(Categorical(component.probabilities, levels) for component in components)
+    data = read_columns(table, missing=missing, recode=recode)
+    return data, tuple(component._for_levels(levels) for component in components)

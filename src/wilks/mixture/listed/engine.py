@@ -17,8 +17,10 @@ from wilks.mixture.components import (
     Exponential,
     Gamma,
     Hints,
+    Poisson,
     Uniform,
 )
+from wilks.mixture.core._rows import MISSING
 from wilks.mixture.data._sample import Sample
 from wilks.mixture.listed._steps import Listed
 from wilks.mixture.listed.slots import make_slots
@@ -101,13 +103,31 @@ def outcomes(sample: Sample, components: Sequence[Component]) -> list[int] | Non
     """How many values each column can take, if they are finitely many."""
     if isinstance(components[0], Categorical):
         return [len(levels) for levels in components[0].levels]
-    if all(isinstance(component, Bernoulli) for component in components):
-        return [2] * sample.d
-    if any(isinstance(c, Binomial) for c in components) and all(
-        isinstance(c, Binomial | Bernoulli) or getattr(c, "rate", None) == 0 for c in components
-    ):
+    if not all(isinstance(c, Binomial | Bernoulli) or is_zero(c) for c in components):
+        return None
+    if any(isinstance(c, Binomial) for c in components):
         return [int(sample.columns[1].max()) + 1]
-    return None
+    return [2] * sample.d if any(isinstance(c, Bernoulli) for c in components) else None
+
+
+def is_zero(component: Component) -> bool:
+    """Whether it is fixed as a point mass at zero."""
+    if not (isinstance(component, Poisson | Bernoulli | Binomial) and component._is_fixed):
+        return False
+    return not np.any(component.rate if isinstance(component, Poisson) else component.p)
+
+
+def pooled_answers(sample: Sample, components: Sequence[Component]) -> Component:
+    """The one latent class that answers each item as the whole sample did."""
+    shares = []
+    for column, size in zip(sample.columns, outcomes(sample, components) or (), strict=True):
+        seen = np.flatnonzero(column[: sample.n_rows] != MISSING)
+        frequency = None if sample.frequency is None else sample.frequency[seen]
+        counts = np.bincount(column[seen].astype(np.intp), frequency, size)
+        shares.append(counts / counts.sum())
+    if isinstance(components[0], Categorical):
+        return Categorical(shares, components[0].levels)
+    return Bernoulli([share[1] for share in shares])
 
 
 def obstacle(sample: Sample, listing: Listing, k: int) -> str | None:

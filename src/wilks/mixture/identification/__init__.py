@@ -1,0 +1,1 @@
+"""Which parameters of a fitted mixture the data determine."""
