@@ -37,6 +37,13 @@ def choice(name: str, value: object, options: Iterable[str]) -> str:
     raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
 
 
+def switch(name: str, value: object) -> bool | None:
+    """True, False, or None for the default. Text such as "no" would pass for True."""
+    if value is not None and not (isinstance(value, int | np.bool_) and value in (0, 1)):
+        raise TypeError(f"{name} must be True, False or None, not {value!r}.")
+    return None if value is None else bool(value)
+
+
 def seed_from(rng: Seed | None) -> int:
     """The 64-bit key of a family of random streams.
 

@@ -4,6 +4,8 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 
+from wilks._arguments import switch
+
 _DELAY_SECONDS = 1.0
 
 
@@ -18,6 +20,7 @@ def progress_bar(total: int, unit: str, show: bool | None) -> Iterator[Callable[
 
     With `show=None` the bar appears after a second, and only in a terminal or notebook.
     """
+    show = switch("progress", show)
     if not (_watched() if show is None else show):
         yield lambda _: None
         return

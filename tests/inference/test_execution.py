@@ -8,7 +8,14 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from collections import OrderedDict
+from concurrent.futures import (
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +24,24 @@ import pytest
 import wilks
 from tests.inference.pairs import FAMILIES, pair, simulated
 from wilks import mixture
+from wilks._compiled.threads import check_interrupt
+from wilks.inference import _remote
 from wilks.inference._checkpoint import identify
 from wilks.inference._replication import Execution, replicate
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+
+def unimportable(**options):
+    """A bootstrap whose statistic no worker could import, like one that a script defines."""
+
+    class Scale:
+        factor = 2
+
+    fit = pair("mixture")[1]
+    return wilks.bootstrap(
+        fit, n_boot=20, statistic=lambda f: Scale.factor * f.weights, rng=0, **options
+    ).replicates
 
 
 @pytest.mark.parametrize(
@@ -31,6 +52,7 @@ def test_processes(method):
     with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
         for family, values in zip(FAMILIES, expected, strict=True):
             np.testing.assert_array_equal(simulated(family, executor=pool), values)
+        np.testing.assert_array_equal(unimportable(executor=pool), unimportable())
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -49,6 +71,29 @@ def test_dask_even_when_a_worker_is_killed():
         found = simulated("mixture", executor=client, n_boot=60_000)
         killer.join()
     np.testing.assert_array_equal(found, simulated("mixture", n_boot=60_000))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_dask_worker_with_several_threads_gets_the_task_once(monkeypatch):
+    from distributed import Client
+
+    deliveries = []
+
+    class Deliveries(OrderedDict):
+        def setdefault(self, token, parcel):
+            deliveries.append(token)
+            return super().setdefault(token, parcel)
+
+    monkeypatch.setattr(_remote, "_parcels", Deliveries())
+    options = {
+        "processes": False,
+        "protocol": "tcp://",
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with Client(n_workers=1, threads_per_worker=4, **options) as client:
+        np.testing.assert_array_equal(unimportable(executor=client), unimportable())
+    assert len(deliveries) == 1
 
 
 def test_the_task_travels_once():
@@ -87,23 +132,60 @@ def test_a_killed_run_resumes_and_a_finished_one_extends(tmp_path):
 
 
 def test_an_interrupt_keeps_every_finished_chunk(tmp_path):
-    calls = []
+    finished = []
 
     def task(seed, start, stop):
-        if len(calls) == 1:
-            calls.append(range(0))
+        if start > 1:
             raise KeyboardInterrupt
-        calls.append(range(start, stop))
+        finished.extend(range(start, stop))
         return np.arange(start, stop, dtype=float)
 
-    arguments = task, 50, 0, Execution(n_jobs=1, checkpoint=tmp_path / "run")
+    execution = Execution(n_jobs=1, checkpoint=tmp_path / "run")
     with pytest.raises(KeyboardInterrupt):
-        replicate(*arguments, identity=identify)
-    assert (
-        replicate(*arguments, identity=identify)[0].tolist()
-        == [i for call in calls for i in call]
-        == list(range(50))
-    )
+        replicate(task, 10**7, 0, execution, identity=identify)
+    with np.load(tmp_path / "run") as saved:
+        assert saved["values"].tolist() == finished
+
+
+@pytest.mark.parametrize("own_pool", [False, True])
+def test_an_interrupt_stops_the_other_threads(own_pool):
+    begun, stopped = threading.Event(), threading.Event()
+
+    def task(seed, start, stop):
+        if start == 0:
+            begun.wait(30)
+            raise KeyboardInterrupt
+        begun.set()
+        for _ in range(3_000):
+            try:
+                check_interrupt()
+            except CancelledError:
+                stopped.set()
+                raise
+            time.sleep(0.01)
+
+    with ThreadPoolExecutor(2) as pool, pytest.raises(KeyboardInterrupt):
+        replicate(
+            task, 2, 0, Execution(n_jobs=2, executor=pool if own_pool else None), identity=identify
+        )
+    assert stopped.wait(30)
+
+
+def test_an_interrupt_does_not_wait_for_a_thread_that_cannot_hear_it():
+    begun, released, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def task(seed, start, stop):
+        if start == 0:
+            begun.wait(30)
+            raise KeyboardInterrupt
+        begun.set()
+        released.wait(30)
+        ended.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        replicate(task, 2, 0, Execution(n_jobs=2), identity=identify)
+    assert not ended.is_set()
+    released.set()
 
 
 @pytest.mark.parametrize("family", FAMILIES)

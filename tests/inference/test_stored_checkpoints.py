@@ -1,4 +1,4 @@
-"""The files in format_1 were written by these very calls. They must never be regenerated."""
+"""The files in each format's folder were written by these very calls. Never regenerate them."""
 
 import shutil
 from pathlib import Path
@@ -9,8 +9,9 @@ import pytest
 
 import wilks
 from wilks import counts, covariance, datasets, mixture
+from wilks.inference._checkpoint import FORMAT
 
-STORED = Path(__file__).parent / "format_1"
+STORED = Path(__file__).parent
 # Not from a generator, whose stream NumPy may change.
 NOISE = (np.arange(1, 241) ** 2 * 37 % 101).reshape(-1, 6)
 
@@ -34,10 +35,39 @@ def count_test(**options):
     return np.sort(test.pvalue)
 
 
-@pytest.mark.parametrize("run", [mixture_test, mixture_errors, covariance_test, count_test])
-def test_a_stored_run_is_read_whole(run, tmp_path):
-    path = shutil.copy(STORED / f"{run.__name__}.npz", tmp_path)
+RUNS = [mixture_test, mixture_errors, covariance_test, count_test]
+each_format = pytest.mark.parametrize("version", range(1, FORMAT + 1))
+
+
+def copied(run, version, folder):
+    path = Path(shutil.copy(STORED / f"format_{version}" / f"{run.__name__}.npz", folder))
     with np.load(path) as archive:
-        values = archive["values"]
+        assert archive["format"] == version
+        return path, archive["values"], int(archive["seed"])
+
+
+@each_format
+@pytest.mark.parametrize("run", RUNS)
+def test_a_stored_run_is_read_whole(run, version, tmp_path):
+    path, values, _ = copied(run, version, tmp_path)
     expected = np.sort(values[:, 0]) if run is count_test else values
     np.testing.assert_array_equal(run(n_boot=19, checkpoint=path), expected)
+
+
+@each_format
+@pytest.mark.parametrize("run", RUNS[:3])
+def test_a_stored_run_extends(run, version, tmp_path):
+    path, values, seed = copied(run, version, tmp_path)
+    longer = run(n_boot=30, checkpoint=path)
+    np.testing.assert_array_equal(longer[:19], values)
+    np.testing.assert_array_equal(longer[19:], run(n_boot=30, rng=seed)[19:])
+    np.testing.assert_array_equal(run(n_boot=30, checkpoint=path), longer)
+
+
+@each_format
+def test_a_stored_run_of_another_statistic_is_refused(version, tmp_path):
+    path, *_ = copied(mixture_test, version, tmp_path)
+    whole = path.read_bytes()
+    with pytest.raises(ValueError, match="other data, models or settings"):
+        mixture_test(n_boot=19, checkpoint=path, resolution=500)
+    assert path.read_bytes() == whole

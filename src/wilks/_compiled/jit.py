@@ -88,6 +88,7 @@ def jit(
 
 def _compile(function: Callable[..., Any], signature: Any, *, callback: bool, cache: bool) -> Any:
     """What Numba's decorators do, with our cache in place before anything is compiled."""
+    kernel: Any
     if callback:
         kernel = CFunc(function, normalize_signature(signature), {}, dict(_OPTIONS))
     else:

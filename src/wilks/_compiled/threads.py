@@ -56,6 +56,22 @@ class Workers:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
+    def abandon(self) -> None:
+        """Stop without waiting, for tasks that own all that they touch and may be slow to hear."""
+        self._abandoned.set()
+        if self._pool is not None:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+            self._pool = None
+
+    def adopt(self, task: Callable[..., R], /, *arguments: Any) -> R:
+        """Run a task in the calling thread, which is someone else's, so that it stops with ours."""
+        previous = getattr(_this_thread, "abandoned", None)
+        _this_thread.abandoned = self._abandoned
+        try:
+            return task(*arguments)
+        finally:
+            _this_thread.abandoned = previous
+
     def submit(self, task: Callable[..., R], /, *arguments: Any) -> Future[R]:
         """Start a task. With one worker it runs at once, in the calling thread."""
         if self.count == 1:

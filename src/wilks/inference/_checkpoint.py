@@ -1,38 +1,37 @@
 """A file that holds a run's finished replicates.
 
-Format 1 is a NumPy .npz archive, read without pickle, with the arrays `format` (1), `identity`
+Format 1 is a NumPy .npz archive, read without pickle, with the arrays `format`, `identity`
 (a digest of the data, models and settings), `numbers` (what else must match, such as the fits'
 log-likelihoods), `seed`, `values` (a row for each replicate) and `done` (which rows are finished).
+Format 2 adds the task's `Anatomy`: `callers`, `callers_numbers`, `own`, `own_numbers` and `source`.
 """
 
+import contextlib
 import hashlib
 import logging
 import os
 import time
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from wilks._arrays import Booleans, Floats
+from wilks.inference._anatomy import Anatomy, dissect
+from wilks.inference._anatomy import Identity as Identity
 
-FORMAT = 1
+FORMAT = 2
 _log = logging.getLogger("wilks")
 
 
-class Identity(NamedTuple):
-    """What a run is of. Its `numbers` are computed, so they vary a little with CPU and version."""
-
-    digest: str
-    numbers: Floats
-
-    def matches(self, other: "Identity") -> bool:
-        return self.digest == other.digest and np.allclose(self.numbers, other.numbers, 1e-6, 1e-6)
-
-
 def identify(*parts: Any) -> Identity:
-    """The identity of fits, floats and other plain values, which is the same in every process."""
+    """The identity of fits, floats and other plain values, which is the same in every process.
+
+    It is the part of a run that every version of wilks describes alike, and a file with another
+    is refused at once. What it leaves out is caught by the task's anatomy and by the audit.
+    """
     exact, numbers = list[Any](), list[float]()
     for part in parts:
         if isinstance(part, float):
@@ -48,33 +47,68 @@ def identify(*parts: Any) -> Identity:
     return Identity(hashlib.sha256(text.encode()).hexdigest(), np.array(numbers, np.float64))
 
 
-class Checkpoint:
-    """Opening it reads what an earlier run left, and refuses a file that is not this run's."""
+@contextlib.contextmanager
+def open_checkpoint(
+    path: str | os.PathLike[str], identity: Identity, task: Any
+) -> Iterator["Checkpoint"]:
+    """The checkpoint, for this run alone. The system drops the lock if the process dies."""
+    import filelock
 
-    def __init__(self, path: str | os.PathLike[str], identity: Identity) -> None:
-        self._path, self._identity, self._next_save = Path(path), identity, 0.0
+    target = Path(path).resolve()
+    if not target.parent.is_dir() or target.is_dir():
+        raise ValueError(f"checkpoint must be a file in an existing folder, not {str(path)!r}.")
+    lock = filelock.FileLock(f"{target}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(
+            f"The checkpoint {str(path)!r} is in use by another run. Wait for that one to end, or "
+            "choose another path."
+        ) from None
+    try:
+        yield Checkpoint(target, identity, dissect(task))
+    finally:
+        lock.release()
+
+
+class Checkpoint:
+    """Opening it reads what an earlier run left, and refuses a file with another identity."""
+
+    def __init__(self, path: Path, identity: Identity, anatomy: Anatomy) -> None:
+        self._path, self._identity, self._next_save = path, identity, 0.0
+        self.anatomy = anatomy
+        self.stored_anatomy: Anatomy | None = None
         self.seed: int | None = None
-        self.values: Floats | None = None
+        self.values: Floats = np.zeros(0)
         self.done: Booleans = np.zeros(0, bool)
-        if not self._path.parent.is_dir() or self._path.is_dir():
-            raise ValueError(f"checkpoint must be a file in an existing folder, not {str(path)!r}.")
         if self._path.exists():
             self._read()
 
     def _read(self) -> None:
         try:
             with self._path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                if (version := int(archive["format"])) == FORMAT:
-                    identity = Identity(str(archive["identity"]), archive["numbers"])
-                    self.seed = int(archive["seed"])
-                    self.values, self.done = archive["values"], archive["done"]
+                if (version := int(archive["format"])) <= FORMAT:
+                    identity = self._unpack(archive, version)
         except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
             raise self.refusal("is damaged, or is not a wilks checkpoint") from error
-        if version != FORMAT:
+        if version > FORMAT:
             raise self.refusal(f"has format {version}, which needs a newer wilks")
         if not identity.matches(self._identity):
             raise self.refusal("belongs to other data, models or settings")
         _log.info("Resuming from %s, with %d replicates done", self._path, self.done.sum())
+
+    def _unpack(self, archive: Any, version: int) -> Identity:
+        self.seed = int(archive["seed"])
+        self.values, self.done = archive["values"], archive["done"]
+        if self.done.dtype != bool or self.done.shape != (len(self.values),):
+            raise ValueError("There is not one flag for each row.")
+        if version > 1:
+            callers, own = (
+                Identity(str(archive[name]), archive[f"{name}_numbers"])
+                for name in ("callers", "own")
+            )
+            self.stored_anatomy = Anatomy(callers, own, str(archive["source"]))
+        return Identity(str(archive["identity"]), archive["numbers"])
 
     def refusal(self, fault: str) -> ValueError:
         return ValueError(
@@ -91,7 +125,9 @@ class Checkpoint:
 
     def save(self, seed: int, values: Floats, done: Booleans) -> None:
         """Replace the file in one step, so that a kill leaves the old one or the new."""
-        length = len(done) - int(done[::-1].argmax()) if done.any() else 0
+        if not done.any():
+            return
+        length = len(done) - int(done[::-1].argmax())
         partial = self._path.with_name(f"{self._path.name}.partial")
         with partial.open("wb") as file:
             np.savez(
@@ -99,6 +135,11 @@ class Checkpoint:
                 format=FORMAT,
                 identity=self._identity.digest,
                 numbers=self._identity.numbers,
+                callers=self.anatomy.callers.digest,
+                callers_numbers=self.anatomy.callers.numbers,
+                own=self.anatomy.own.digest,
+                own_numbers=self.anatomy.own.numbers,
+                source=self.anatomy.source,
                 seed=np.uint64(seed),
                 values=values[:length],
                 done=done[:length],

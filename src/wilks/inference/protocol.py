@@ -63,7 +63,7 @@ class Model(Protocol):
 
     Two more members are optional. `unusable` is a reason why the fit must not be compared, or
     None. `loglik_constant` is a part of `loglik` that depends only on how the model was written,
-    and is left out of comparisons.
+    and is left out of comparisons. A refit fails if it is `unusable`, or has `converged` False.
 
     `wilks.bootstrap` needs `estimates`, a mapping of names to values, and can use
     `resampler(kind)` and `bootstrap_fit(kind, rng)`. `wilks.power` needs `resized(n)`. A checkpoint
@@ -107,6 +107,19 @@ def loglik_beside(fit: Model, other: Model) -> Any:
     """The log-likelihood of `fit`, with the constant of `other` in place of its own."""
     return fit.loglik + (
         getattr(other, "loglik_constant", 0.0) - getattr(fit, "loglik_constant", 0.0)
+    )
+
+
+def refit_failed(refit: Any, fit: Any) -> bool:
+    """Whether a refit is no maximum. A batch marks its members' failures in its own numbers."""
+
+    def stopped_short(model: Any) -> bool:
+        converged = getattr(model, "converged", True)
+        return isinstance(converged, bool | np.bool_) and not converged
+
+    # A usable fit that has not converged was asked for a fixed number of iterations.
+    return bool(getattr(refit, "unusable", None)) or (
+        stopped_short(refit) and not stopped_short(fit)
     )
 
 
