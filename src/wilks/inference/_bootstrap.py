@@ -1,7 +1,8 @@
 """Standard errors and confidence intervals for a fit's estimates."""
 
+import itertools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks._arguments import Seed, choice, real_number, whole_number
-from wilks._arrays import Floats, frozen
+from wilks._arrays import Booleans, Floats, Integers, frozen
 from wilks._compiled.streams import generator
 from wilks._compiled.threads import check_interrupt
-from wilks._text import Displayed, counted, shown, summary
+from wilks._text import Displayed, counted, listed, shown, summary
 from wilks.inference._checkpoint import identify
+from wilks.inference._labelled import flatten
 from wilks.inference._replication import MOST_REPLICATES, Execution, replicate
-from wilks.inference.protocol import require_comparable
+from wilks.inference.protocol import refit_failed, require_comparable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +27,10 @@ _KINDS = {"parametric": "parametric", "cases": "cases", "nonparametric": "cases"
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
 class Bootstrap(Displayed):
-    """`replicates` has a row for each refit (NaN if it failed) and a column for each name."""
+    """`replicates` has a row for each refit (NaN if it failed) and a column for each name.
+
+    An estimate that is NaN has NaN in every replicate.
+    """
 
     names: Any
     estimates: Floats
@@ -35,7 +40,36 @@ class Bootstrap(Displayed):
 
     @property
     def n_failed(self) -> int:
+        """Replicates that gave no value at all."""
+        if np.isnan(self.estimates).all():
+            return 0
         return int(np.isnan(self.replicates).all(axis=1).sum())
+
+    @property
+    def n_used(self) -> Integers:
+        """For each name, the replicates that gave it a value."""
+        return np.asarray(np.count_nonzero(~np.isnan(self.replicates), axis=0))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know before trusting the intervals."""
+        notes, n_failed = [], self.n_failed
+        if n_failed:
+            notes.append(f"{counted(n_failed, 'replicate')} failed and count for nothing.")
+        unknown = np.isnan(self.estimates)
+        if unknown.any():
+            notes.append(f"No estimate, and so no interval, for {self._listed(unknown)}.")
+        lacking = np.where(unknown, 0, len(self.replicates) - n_failed - self.n_used)
+        if lacking.any():
+            notes.append(
+                f"No value for {self._listed(lacking > 0)} in up to "
+                f"{counted(lacking.max(), 'replicate')}, as when a resample lacks a level. Each "
+                "interval rests on the replicates that have its value; n_used counts them."
+            )
+        return tuple(notes)
+
+    def _listed(self, chosen: Booleans) -> str:
+        return listed(itertools.compress(self.names, chosen))
 
     def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
         """Each estimate, its standard error, and its percentile interval."""
@@ -43,21 +77,23 @@ class Bootstrap(Displayed):
 
         tail = 0.5 * (1 - real_number("level", level, 1e-6, 1 - 1e-9))
         draws = pd.DataFrame(self.replicates)
-        columns = {"estimate": self.estimates, "se": draws.std().to_numpy()}
-        # The order statistics (B + 1) tail and (B + 1)(1 - tail).
-        shift = (2 * tail - 1) / max(len(draws) - 1, 1)
-        for name, share in ("lower", max(tail + shift, 0)), ("upper", min(1 - tail - shift, 1)):
-            columns[name] = draws.quantile(share).to_numpy()
+        n_used, limits = self.n_used, np.full((2, len(self.estimates)), np.nan)
+        with np.errstate(invalid="ignore"):  # An infinite replicate leaves no standard error.
+            errors = draws.std().to_numpy()
+            for count in np.unique(n_used[n_used > 1]):
+                # The order statistics (B + 1) tail and (B + 1)(1 - tail).
+                share = max(tail + (2 * tail - 1) / (count - 1), 0)
+                alike = n_used == count
+                limits[:, alike] = draws.loc[:, alike].quantile([share, 1 - share])
+        columns = {"estimate": self.estimates, "se": errors, "lower": limits[0], "upper": limits[1]}
         return pd.DataFrame(columns, self.names)
 
     def __repr__(self) -> str:
         title = (
             f"Bootstrap ({self.kind}), {counted(len(self.replicates), 'replicate')}, 95% intervals"
         )
-        failed = [f"{counted(self.n_failed, 'replicate')} failed and count for nothing."] * bool(
-            self.n_failed
-        )
-        return summary(title, [shown(self.to_frame(), float_format="%.4g", max_rows=40)], failed)
+        table = shown(self.to_frame(), float_format="%.4g", max_rows=40)
+        return summary(title, [table], self.notes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +103,7 @@ class _Refits:
     fit: Any
     kind: str
     statistic: Callable[[Any], Any]
+    labels: Any
     width: int
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
@@ -80,22 +117,16 @@ class _Refits:
                     refit = self.fit.refit(self.fit.simulate(generator(seed, index)))
             except (ArithmeticError, ValueError):
                 continue
-            # A resample that lacks a level has fewer coefficients.
-            if len(row := _labelled(self.statistic(refit))[1]) == self.width:
+            if refit_failed(refit, self.fit):
+                continue
+            row = flatten(self.statistic(refit)).in_order_of(self.labels, self.width)
+            if row is not None:
                 values[index - start] = row
         return values
 
 
 def _estimates_of(fit: Any) -> Any:
     return fit.estimates
-
-
-def _labelled(value: Any) -> tuple[Any, Floats]:
-    if isinstance(value, Mapping):
-        return list(value), np.array(list(value.values()), dtype=np.float64)
-    values = np.array(value, dtype=np.float64)
-    named = values.ndim == 1 and hasattr(value, "iloc")
-    return value.index if named else range(values.size), values.ravel()
 
 
 def bootstrap(
@@ -118,28 +149,44 @@ def bootstrap(
         "parametric" simulates from the fit. "cases" resamples the independent units: rows,
         subjects, or samples within their groups.
     statistic
-        A function of a fit that gives a number, an array, a dict or a Series, in place of the
-        fit's own `estimates`. A mixture's components keep their labels in every replicate.
+        A function of a fit that gives a number, an array, a dict, a Series or a DataFrame, in
+        place of the fit's own `estimates`. Labelled values are matched by label, and one that a
+        replicate lacks is NaN there. A mixture's components keep their labels in every replicate.
     """
     kind = _KINDS[choice("kind", kind, _KINDS)]
     n_boot = whole_number("n_boot", n_boot, 2, MOST_REPLICATES)
+    execution = Execution(
+        n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=checkpoint
+    )
     require_comparable({"the fit": fit})
+    if statistic is not None and not callable(statistic):
+        raise TypeError(f"statistic must be a function of a fit, not {statistic!r}.")
     if statistic is None and not hasattr(fit, "estimates"):
         raise TypeError("This model has no `estimates`. Pass statistic, a function of a fit.")
     if kind == "cases" and not hasattr(fit, "bootstrap_fit"):
         raise ValueError("This model cannot resample its units. Use kind='parametric'.")
-    names, estimates = _labelled((statistic or _estimates_of)(fit))
+    measure = _estimates_of if statistic is None else statistic
+    observed = flatten(measure(fit))
+    estimates = observed.values
+    if not len(estimates):
+        raise ValueError("There is nothing to bootstrap: the statistic has no values for this fit.")
     task = fit.resampler(kind) if statistic is None and hasattr(fit, "resampler") else None
-    own_statistic = statistic and float(np.nansum(estimates))
+    own_statistic = None if statistic is None else float(np.nansum(estimates))
     replicates, seed = replicate(
-        task or _Refits(fit, kind, statistic or _estimates_of, len(estimates)),
+        task or _Refits(fit, kind, measure, observed.labels, len(estimates)),
         n_boot,
         rng,
-        Execution(n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=checkpoint),
+        execution,
         identity=lambda: identify("bootstrap", fit, kind, own_statistic),
     )
+    if (unknown := np.isnan(estimates)).any():
+        replicates = frozen(np.where(unknown, np.nan, replicates))
     result = Bootstrap(
-        names=names, estimates=frozen(estimates), replicates=replicates, kind=kind, seed=seed
+        names=observed.names,
+        estimates=frozen(estimates),
+        replicates=replicates,
+        kind=kind,
+        seed=seed,
     )
     if result.n_failed > n_boot - 2:
         raise ValueError("The model could not be refitted to its replicates. Try a smaller model.")

@@ -5,7 +5,8 @@ import os
 from concurrent.futures import Executor
 from typing import Any
 
-from wilks._arguments import Seed, choice, whole_number
+from wilks._arguments import Seed, choice, seed_from, whole_number
+from wilks._text import listed
 from wilks.inference._checkpoint import identify
 from wilks.inference._replication import MOST_REPLICATES, Execution, SimulateAndRefit, replicate
 from wilks.inference._result import LikelihoodRatioTest
@@ -14,6 +15,8 @@ from wilks.inference.protocol import Model, Relation, loglik_beside, require_com
 from wilks.inference.sequential import StoppingRule, read_stop_early
 
 REFERENCES = ("auto", "chi2", "chi-bar", "exact", "bootstrap")
+_ASYMPTOTIC = ("chi2", "chi-bar")
+_N_BOOT = 999
 
 
 def lrt(
@@ -21,7 +24,7 @@ def lrt(
     alternative: Model,
     *,
     reference: str = "auto",
-    n_boot: int = 999,
+    n_boot: int = _N_BOOT,
     rng: Seed | None = None,
     n_jobs: int | None = None,
     executor: Executor | None = None,
@@ -38,7 +41,8 @@ def lrt(
         Fits to the same data.
     reference
         The null law: "chi2", "chi-bar", "exact" or "bootstrap". "auto" picks the one that holds.
-        Asking for a law that does not apply raises `ValueError`.
+        Asking for a law that does not apply raises `ValueError`. So does asking for "chi2" or
+        "chi-bar" with `executor`, `stop_early` or `checkpoint`, since they simulate nothing.
     n_boot
         The number of replicates, if the law is simulated.
     rng
@@ -66,10 +70,17 @@ def lrt(
     execution = Execution(
         n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=checkpoint
     )
+    enough_hits = read_stop_early(stop_early)
+    for_runs = {"executor": executor, "stop_early": enough_hits, "checkpoint": checkpoint}
+    given = [name for name, value in for_runs.items() if value is not None]
+    if given and str(reference).strip().lower() in _ASYMPTOTIC:
+        raise ValueError(
+            f"reference={reference!r} simulates nothing, so {listed(given)} would have no effect. "
+            "Leave that out, or use reference='bootstrap'."
+        )
     if hasattr(null, "test_each"):
         options |= {"reference": reference, "n_boot": n_boot, "stop_early": stop_early, "rng": rng}
         return null.test_each(alternative, execution, **options)
-    enough_hits = read_stop_early(stop_early)
     reference = choice("reference", reference, REFERENCES)
     relation = null.relation(alternative, **options)
     reference = _choose_law(relation, reference)
@@ -77,7 +88,7 @@ def lrt(
     if statistic is None:
         statistic = _twice_the_gain(null, alternative)
     replicates = seed = None
-    if reference in ("chi2", "chi-bar"):
+    if reference in _ASYMPTOTIC:
         pvalue = chi_bar_tail(statistic, relation.chi_bar or {relation.df: 1.0})
     elif reference == "exact" and isinstance(relation.exact, float):
         pvalue = relation.exact
@@ -101,6 +112,15 @@ def lrt(
             stop=rule if enough_hits else None,
         )
         pvalue = rule.pvalue(replicates)
+    notes = list(relation.notes)
+    if replicates is None:
+        if not isinstance(rng, Seed | None):
+            seed_from(rng)  # Only to refuse a bad one.
+        if idle := given if n_boot == _N_BOOT else ["n_boot", *given]:
+            notes.append(
+                f"Nothing was simulated, so {listed(idle)} had no effect. To simulate, use "
+                "reference='bootstrap'."
+            )
     return LikelihoodRatioTest(
         statistic=statistic,
         pvalue=pvalue,
@@ -114,7 +134,7 @@ def lrt(
         null_distribution=replicates,
         seed=seed,
         kind=relation.kind,
-        caveats=relation.notes,
+        caveats=tuple(notes),
     )
 
 

@@ -12,11 +12,13 @@ from wilks._arguments import Seed, real_number, whole_number
 from wilks._arrays import Floats
 from wilks._compiled.streams import generator
 from wilks._compiled.threads import check_interrupt
-from wilks._text import Displayed, shown, summary
+from wilks._progress import progress_bar
+from wilks._text import Displayed, counted, shown, summary
 from wilks.inference._checkpoint import identify
 from wilks.inference._lrt import lrt
 from wilks.inference._replication import Execution, replicate
 from wilks.inference.laws import reaches
+from wilks.inference.protocol import refit_failed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,9 +45,19 @@ class Power(Displayed):
             {"n": self.n, "power": self.power, "se": self.se, "n_failed": self.n_failed}
         )
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know before trusting the power."""
+        if not any(self.n_failed):
+            return ()
+        return (
+            f"The fit or test failed in {counted(sum(self.n_failed), 'simulated data set')}. "
+            "They count as not rejecting, so the power errs low.",
+        )
+
     def __repr__(self) -> str:
         table = shown(self.to_frame(), index=False, float_format="%.3f")
-        return summary(f"Power at level {self.alpha:g}", [table])
+        return summary(f"Power at level {self.alpha:g}", [table], self.notes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +80,8 @@ class _Studies:
             n_boot = 999 if hasattr(null, "test_each") else _NULL_DRAWS
             try:
                 fits = null.refit(data), alternative.refit(data)
+                if refit_failed(fits[0], null) or refit_failed(fits[1], alternative):
+                    continue
                 test = lrt(*fits, n_boot=n_boot, rng=rng, n_jobs=1, progress=False, **self.options)
             except (ArithmeticError, ValueError):
                 continue
@@ -87,6 +101,19 @@ def _rejections(rows: Floats, alpha: float) -> float:
             ~reaches(np.full(len(rows), critical), np.nan_to_num(rows[:, 1]))
         )
     return float(rejected / len(rows))
+
+
+def _refuse_idle_options(options: dict[str, Any], is_batch: bool) -> None:
+    """Options of `lrt` that could not change the power."""
+    reasons = {
+        "n_boot": "power chooses its own null draws. Raise n_sim for more precision",
+        "adjust": "power counts p-values before adjustment. Lower alpha instead",
+    }
+    if not is_batch:
+        reasons["stop_early"] = "each study makes only a few null draws. Leave it out"
+    for name, reason in reasons.items():
+        if options.get(name):
+            raise ValueError(f"{name} would have no effect: {reason}.")
 
 
 def power(
@@ -110,15 +137,20 @@ def power(
     with a p-value of at most `alpha`. A study that cannot be fitted does not reject.
 
     Where the test simulates, the studies pool a few null draws each for one critical value
-    (Giacomini, Politis and White, 2013), rather than each running a whole bootstrap.
+    (Giacomini, Politis and White, 2013), rather than each running a whole bootstrap. `options`
+    go to `lrt`, such as `reference` or a mixture test's `penalty`.
     """
     sizes = tuple(
         whole_number("n", size, 2, 10**8) for size in (n if isinstance(n, Iterable) else [n])
     )
     alpha, n_sim = real_number("alpha", alpha, 1e-6, 0.5), whole_number("n_sim", n_sim, 2, 10**6)
+    execution = Execution(
+        n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=checkpoint
+    )
+    _refuse_idle_options(options, hasattr(null, "test_each"))
     # A pair that cannot be tested should raise here, not pass for failed studies.
-    lrt(null, alternative, n_boot=1, rng=0, n_jobs=n_jobs, progress=False, **options)
-    if not sizes or not hasattr(alternative, "resized"):
+    lrt(null, alternative, n_boot=1, rng=0, n_jobs=n_jobs, progress=progress, **options)
+    if not sizes or not (hasattr(null, "resized") and hasattr(alternative, "resized")):
         raise ValueError("power needs at least one n, and models that have resized(n).")
     rows, seed = replicate(
         _Studies(
@@ -126,7 +158,7 @@ def power(
         ),
         n_sim * len(sizes),
         rng,
-        Execution(n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=checkpoint),
+        execution,
         identity=lambda: identify(
             "power", null, alternative, sizes, alpha, sorted(options.items())
         ),
@@ -135,10 +167,11 @@ def power(
     by_size = [rows[i :: len(sizes)] for i in range(len(sizes))]
     # Resampling the studies takes in the error of the pooled critical value too.
     picker = generator(seed, 2**63)
-    resampled = [
-        [_rejections(picker.choice(own, n_sim), alpha) for _ in range(_N_RESAMPLES)]
-        for own in by_size
-    ]
+    resampled = np.empty((len(sizes), _N_RESAMPLES))
+    with progress_bar(resampled.size, "resample", progress) as advance:
+        for i, j in np.ndindex(resampled.shape):
+            resampled[i, j] = _rejections(picker.choice(by_size[i], n_sim), alpha)
+            advance(1)
     return Power(
         n=sizes,
         power=np.array([_rejections(own, alpha) for own in by_size]),

@@ -63,7 +63,7 @@ class StoppingRule:
 
 def read_stop_early(stop_early: bool | int | None) -> int | None:
     """The hits at which to stop, if any."""
-    if stop_early is None or isinstance(stop_early, bool):
+    if stop_early is None or isinstance(stop_early, bool | np.bool_):
         return ENOUGH_HITS if stop_early else None
     return whole_number("stop_early", stop_early, 1, 10**9)
 
