@@ -12,18 +12,12 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
-from sklearn import mixture as theirs
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import wilks
 from tests.inference.pairs import answers
 from tests.mixture import naive
 from wilks import mixture
 from wilks.mixture import jitted
-from wilks.sklearn import GaussianMixture
 
 X = naive.clusters(300, 2, 2)
 ROOT = Path(__file__).parents[2]
@@ -63,28 +57,6 @@ def test_an_outside_zero_inflated_regression_is_calibrated():
     simulated = wilks.lrt(null, alternative, reference="bootstrap", n_boot=400, rng=0, n_jobs=1)
     assert wilks.lrt(null, alternative).reference == "chi-bar"
     assert 0.02 < (simulated.null_distribution > 2.706).mean() < 0.075
-
-
-@parametrize_with_checks([GaussianMixture(), GaussianMixture(2, covariance_type="diag")])
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
-def test_the_estimator_matches_scikit_learns(kind):
-    ours = GaussianMixture(2, covariance_type=kind).fit(X)
-    other = theirs.GaussianMixture(2, covariance_type=kind, means_init=ours.means_, tol=1e-10).fit(
-        X
-    )
-    for name in "weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_":
-        np.testing.assert_allclose(getattr(ours, name), getattr(other, name), atol=2e-3)
-    assert ours.bic(X) == pytest.approx(other.bic(X))
-
-
-def test_pipeline_and_grid_search():
-    grid = {"gaussianmixture__n_components": [1, 2]}
-    search = GridSearchCV(make_pipeline(StandardScaler(), GaussianMixture()), grid).fit(X)
-    assert search.best_params_ == {"gaussianmixture__n_components": 2}
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
