@@ -24,7 +24,7 @@ from wilks.mixture.gaussian.models import count_parameters, model_code
 
 _INIT_PARAMS = ("kmeans", "k-means++", "random", "random_from_data")
 _PARAMETERS = ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_")
-# From a given start, this many plain EM steps are recorded before the accelerated run.
+# From a given start, this many plain EM steps are recorded before the accelerated runs.
 _PLAIN_STEPS = 10
 
 
@@ -41,7 +41,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
     `verbose` shows a progress bar.
 
     `lower_bounds_` has the mean log-likelihood at each of the `n_iter_` iterations. A search counts
-    as one, and so does the accelerated run that follows ten plain EM steps from a given start.
+    as one, and so does each accelerated run that follows ten plain EM steps from a given start.
     With `tol=0` every step from a given start is plain.
     """
 
@@ -150,9 +150,14 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         while len(bounds) < n_plain and not fit.converged:
             bounds.append(fit.loglik / len(X))
             fit = run(fit._solution.parameters, 1)
-        if len(bounds) < settings.max_iter:
-            fit = run(fit._solution.parameters, settings.max_iter - len(bounds))
+        n_steps = len(bounds)
+        while n_steps < settings.max_iter:
+            # Over one long run the components could move too far to be told apart.
+            length = min(max(n_steps // 2, _PLAIN_STEPS), settings.max_iter - n_steps)
+            fit, n_steps = run(fit._solution.parameters, length), n_steps + length
             bounds.append(fit.loglik / len(X))
+            if fit.converged:
+                break
         return fit, bounds
 
     def _given_start(self, X: Floats, sample: Sample, settings: Settings, k: int) -> Mixture | None:
