@@ -43,5 +43,5 @@ cdef class Rows:
     cdef void thin(self, const Table* source) noexcept nogil
 
 
-cdef int by_key(const void* a, const void* b) noexcept nogil
+cdef int sort_entries(Entry* entries, Py_ssize_t n) except -1 nogil
 cdef Rows empty_rows(Py_ssize_t capacity, Py_ssize_t d, bint weighted)

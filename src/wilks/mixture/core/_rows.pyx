@@ -1,13 +1,16 @@
 """Rows of data as the kernels read them, and ways to make them fewer."""
 
 from libc.stdint cimport uint64_t
+from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from wilks._compiled.interrupts cimport spend
+from wilks._compiled.interrupts cimport spend, stop_if_asked
 from wilks._compiled.streams cimport Stream, open_stream, uniform
 
+cdef enum:
+    MOST_SORTED_AT_ONCE = 500_000
 
 # Stands for a missing value. Unlike NaN it equals itself, and zero times it is zero.
 MISSING = 1e70
@@ -118,3 +121,26 @@ cdef Rows empty_rows(Py_ssize_t capacity, Py_ssize_t d, bint weighted):
 
 cdef int by_key(const void* a, const void* b) noexcept nogil:
     return ((<Entry*>a).key > (<Entry*>b).key) - ((<Entry*>a).key < (<Entry*>b).key)
+
+
+cdef int sort_entries(Entry* entries, Py_ssize_t n) except -1 nogil:
+    """Sort by key. Long arrays are first partitioned, so that an interrupt need not wait."""
+    cdef Py_ssize_t low, high
+    cdef double pivot
+    cdef Stream stream
+    while n > MOST_SORTED_AT_ONCE:
+        open_stream(&stream, 0, n)
+        low, high, pivot = 0, n - 1, entries[<Py_ssize_t>(uniform(&stream) * n)].key
+        while low <= high:
+            while entries[low].key < pivot:
+                low += 1
+            while entries[high].key > pivot:
+                high -= 1
+            if low <= high:
+                entries[low], entries[high] = entries[high], entries[low]
+                low, high = low + 1, high - 1
+        stop_if_asked()
+        sort_entries(entries, high + 1)
+        entries, n = entries + low, n - low
+    qsort(entries, n, sizeof(Entry), by_key)
+    return 0

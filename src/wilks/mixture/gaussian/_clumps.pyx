@@ -6,12 +6,11 @@ and they would mislead BIC.
 """
 
 from libc.math cimport M_E, M_PI, exp, log, sqrt
-from libc.stdlib cimport qsort
 
 from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport copy, log_determinant, whiten_with_ridge, whitened_trace
 from wilks.mixture.core._family cimport TILE
-from wilks.mixture.core._rows cimport Table, by_key
+from wilks.mixture.core._rows cimport Table, sort_entries
 
 cdef enum:
     MOST_ROWS = 40_000
@@ -59,7 +58,7 @@ cdef class Clumps:
         unit = sqrt(self.family.bounds.pooled[self.column * (d + 1)])
         for i in range(n):
             self.entries[i] = Entry(table.x[self.column * table.stride + i] / unit, i)
-        qsort(self.entries, n, sizeof(Entry), by_key)
+        sort_entries(self.entries, n)
         for i in range(n):
             spend(&self.family.work_done, 10.0 * d * d)
             for a in range(d):

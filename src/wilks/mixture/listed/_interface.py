@@ -6,6 +6,9 @@ does one `Job` for one column `x` of `n` rows. `values` are the column's `width`
 `free` says which are estimated. An estimate keeps the log scale from `low` to `high` and returns
 it, or NaN if there is none; with n = 0 it only applies those limits. `x` and `vector` have room for
 whole pairs of eight-row vectors, and in an estimate for 16 rows past the last.
+
+In a draw, `bits` is the random source. Otherwise a slow kernel may pass it to `look_for_interrupt`,
+and must return -1 at once if that does.
 """
 
 import functools

@@ -7,13 +7,12 @@ best sum, taken at L, over a window of length L'. That costs one pass over the r
 """
 
 from libc.math cimport INFINITY, exp, fabs, isnan, log, log1p, nextafter
-from libc.stdlib cimport qsort
 
 from wilks._compiled.interrupts cimport spend
 from wilks.mixture.core._family cimport (
     COST, FLAGS, ON_RATIO, ON_SCALE_FLOOR, ON_SIZE_FLOOR, WAIVED, WEIGHT,
 )
-from wilks.mixture.core._rows cimport by_key
+from wilks.mixture.core._rows cimport sort_entries
 from wilks.mixture.listed._steps cimport ESTIMATE, values_of
 
 cdef enum:
@@ -38,7 +37,7 @@ cdef class Intervals:
                 self.counts, self.sums = self.memory.take(self.room + 1), self.memory.take(self.room + 1)
         for i in range(n):
             self.entries[i] = Entry(self.family.rows.x[i], i)
-        qsort(self.entries, n, sizeof(Entry), by_key)
+        sort_entries(self.entries, n)
         for i in range(n):
             self.counts[i + 1] = self.counts[i] + (
                 self.family.rows.frequency[self.entries[i].row] if self.family.rows.frequency else 1.0
@@ -56,6 +55,7 @@ cdef class Intervals:
         cdef int flag = ON_SCALE_FLOOR
         self.family.joint_logs(theta, k, 0, n, True, pitch, logs)
         for i in range(n):
+            spend(&self.family.work_done, 200.0 * k)
             top, total = -1e300, 0.0
             for m in range(k):
                 if m != j:

@@ -1,3 +1,5 @@
+from libc.time cimport time_t
+
 from wilks._compiled.streams cimport Stream
 from wilks.mixture.core._family cimport Family
 
@@ -10,11 +12,14 @@ cpdef enum Job:
 ctypedef double (*Kernel)(
     Py_ssize_t job, double* values, const double* free, Py_ssize_t width, double* x,
     const double* trials, Py_ssize_t n, double* vector, double low, double high, void* bits,
-) noexcept nogil
+) except? -1 nogil
 ctypedef double (*Normaliser)(
     double* logs, Py_ssize_t pitch, Py_ssize_t k, Py_ssize_t n, const double* frequency,
     Py_ssize_t options,
 ) noexcept nogil
+
+
+cdef int look_for_interrupt(time_t* last_look) except -1 nogil
 
 
 cdef class Listed(Family):
@@ -30,6 +35,7 @@ cdef class Listed(Family):
     cdef double* bases
     cdef double* log_scales
     cdef double base_total
+    cdef time_t last_look
 
     cdef double call(
         self, Py_ssize_t job, Py_ssize_t j, const double* component, Py_ssize_t first,

@@ -6,10 +6,11 @@ Gaussian family, this keeps every row's responsibilities, which users' estimator
 
 from libc.math cimport INFINITY, exp, isnan, log
 from libc.string cimport memset
+from libc.time cimport time
 
 import numpy as np
 
-from wilks._compiled.interrupts cimport spend
+from wilks._compiled.interrupts cimport spend, stop_if_asked
 from wilks._compiled.linalg cimport add_scaled, copy, dot
 from wilks._compiled.streams cimport bitgen_t, source
 from wilks.mixture.core._family cimport (
@@ -20,7 +21,7 @@ from wilks.mixture.core._rows cimport Table, padded
 
 
 cdef enum:
-    # Rows between looks for an interrupt. A user's density may take microseconds for each.
+    # Rows between looks for an interrupt.
     PIECE = 256 * TILE
 
 
@@ -31,6 +32,15 @@ cdef inline double sum_of(const double* shares, Py_ssize_t n) noexcept nogil:
     for row in range(0, n, 8):
         add_scaled(shares + row, 1.0, 8, sums)
     return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7]
+
+
+cdef int look_for_interrupt(time_t* last_look) except -1 nogil:
+    """For a user's kernel, whose cost no count of rows can tell. It looks once a second."""
+    cdef time_t now = time(NULL)
+    if now != last_look[0]:
+        last_look[0] = now
+        stop_if_asked()
+    return 0
 
 
 cdef class Listed(Family):
@@ -79,7 +89,7 @@ cdef class Listed(Family):
             result = self.kernels[j](
                 job, values_of(component) + c * self.width, &self.free[j, c * self.width], self.width,
                 x + c * self.rows.stride, x + (self.rows.d - 1) * self.rows.stride, n, vector, low,
-                high, NULL,
+                high, &self.last_look,
             )
         return result
 
