@@ -136,3 +136,11 @@ def test_select_prints_what_fit_and_lrt_say():
 def test_progress_is_shown(call, capsys):
     call(X, progress=True)
     assert "%|" in capsys.readouterr().err
+
+
+def test_a_null_that_cannot_produce_the_data_is_not_simulated():
+    x, family = np.linspace(0, 3, 40), Uniform(half_width=0.6)
+    table = mixture.select(x, range(1, 5), family=family, test=True, n_boot=3, rng=0)
+    assert list(table.tests) == [("Uniform", 4)]
+    with pytest.raises(ValueError, match="No component can have produced"):
+        mixture.lrt(x, 2, family=family)

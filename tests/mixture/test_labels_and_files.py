@@ -85,7 +85,14 @@ def test_columns_go_by_name():
 
 
 def test_a_refit_finds_the_new_rounding():
-    assert_same(FIT.refit(FRAME / 1e4), mixture.fit(FRAME / 1e4, 2))
+    for x in FRAME / 1e4, FRAME.round():
+        np.testing.assert_array_equal(FIT.refit(x).resolution, mixture.fit(x, 2).resolution)
+
+
+def test_a_small_replicate_keeps_the_rounding_that_it_was_given():
+    fit = mixture.fit(wilks.datasets.faithful(), 2).resized(12)
+    for seed in range(10):
+        np.testing.assert_array_equal(fit.refit(fit.simulate(seed)).resolution, fit.resolution)
 
 
 def test_parameters_go_by_label():

@@ -162,3 +162,10 @@ def test_too_few_trials_are_refused_whatever_rows_of_no_weight_have():
         mixture.fit(y, 2, family=Binomial(trials), sample_weight=[30, 10, 30, 0])
     with pytest.raises(ValueError, match="cannot identify"):
         mixture.fit([0, 1] * 20, [Poisson(0), Bernoulli()])
+
+
+def test_components_that_coincide_are_named():
+    assert any(
+        "0 and 1 coincide" in n for n in mixture.fit([3, 4, 5] * 30, 2, family="poisson").notes
+    )
+    assert not mixture.fit([3, 4, 5, 20] * 30, 2, family="poisson").notes

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 from wilks._compiled.threads import Workers
-from wilks.mixture._engine import Parameters, build_evaluator, obstacle
+from wilks.mixture._diagnostics import refusal
+from wilks.mixture._engine import Parameters, obstacle
 from wilks.mixture._settings import Settings
 from wilks.mixture._solution import Solution, Solver
 from wilks.mixture.data._sample import Sample
-from wilks.mixture.gaussian.engine import no_maximum
-from wilks.mixture.listed._interface import IMPOSSIBLE
 
 
 def solve_checked(
@@ -37,23 +36,3 @@ def solve_checked(
     if reason := refusal(sample, settings, solutions[-1]):
         raise ValueError(reason)
     return solutions
-
-
-def refusal(sample: Sample, settings: Settings, solution: Solution) -> str | None:
-    """Why a solution is no fit at all: its likelihood is unbounded, or zero."""
-    if solution.singular and sample.incomplete and settings.listing is None:
-        return no_maximum(sample, settings.model)
-    if not solution.loglik <= 0.5 * IMPOSSIBLE * min(1.0, _least_frequency(sample)):
-        return None
-    parameters = solution.parameters
-    family = build_evaluator(sample, settings, len(parameters.weights))
-    worst = family.classify(sample.rows(), family.pack(*parameters))[1].argmin()
-    value = ", ".join(f"{v:g}" for v in sample.observed()[0][worst])
-    return (
-        f"No component can have produced the row with the value {value}. Correct it, widen the "
-        "fixed components, or add one that covers it."
-    )
-
-
-def _least_frequency(sample: Sample) -> float:
-    return 1.0 if sample.frequency is None else float(sample.frequency[: sample.n_rows].min())

@@ -14,7 +14,10 @@ from wilks.mixture.core._family import Flag
 from wilks.mixture.core._rows import MISSING
 from wilks.mixture.data._sample import Sample
 from wilks.mixture.distribution import ROWS_PER_BLOCK
+from wilks.mixture.gaussian.engine import no_maximum
+from wilks.mixture.listed._interface import IMPOSSIBLE
 
+_COINCIDENT = 1e-3
 SINGULAR = (
     "A covariance is singular to working precision. Look for extreme outliers, repeated values "
     "or columns that are collinear within a group."
@@ -94,8 +97,30 @@ def describe_unconverged(solution: Solution, settings: Settings) -> str:
     )
 
 
-def why_no_maximum(solution: Solution, settings: Settings) -> str | None:
+def refusal(sample: Sample, settings: Settings, solution: Solution) -> str | None:
+    """Why a solution is no fit at all: its likelihood is unbounded, or zero."""
+    if solution.singular and sample.incomplete and settings.listing is None:
+        return no_maximum(sample, settings.model)
+    if not solution.loglik <= 0.5 * IMPOSSIBLE * min(1.0, _least_frequency(sample)):
+        return None
+    parameters = solution.parameters
+    family = build_evaluator(sample, settings, len(parameters.weights))
+    worst = family.classify(sample.rows(), family.pack(*parameters))[1].argmin()
+    value = ", ".join(f"{v:g}" for v in sample.observed()[0][worst])
+    return (
+        f"No component can have produced the row with the value {value}. Correct it, widen the "
+        "fixed components, or add one that covers it."
+    )
+
+
+def _least_frequency(sample: Sample) -> float:
+    return 1.0 if sample.frequency is None else float(sample.frequency[: sample.n_rows].min())
+
+
+def why_no_maximum(sample: Sample, settings: Settings, solution: Solution) -> str | None:
     """Why a solution's likelihood must not be tested or compared, if it must not."""
+    if reason := refusal(sample, settings, solution):
+        return reason
     # One component's maximum is the sample covariance, however far an outlier stretches it.
     collapsed = solution.singular and len(solution.parameters.weights) > 1
     if collapsed or not np.isfinite(solution.loglik):
@@ -155,6 +180,30 @@ def describe_classes(classes: Classification, sample: Sample) -> list[str]:
                 f"in {counted(size, 'row')}."
             )
     return notes
+
+
+def describe_coincidence(parameters: Parameters, settings: Settings) -> list[str]:
+    """A note on estimated components that ended at one distribution."""
+    if not settings.exchangeable or len(parameters.weights) == 1:
+        return []
+    if settings.listing is None:
+        scales = np.sqrt(np.diagonal(parameters.covariances, axis1=1, axis2=2))
+        products = (scales[:, :, None] * scales[:, None]).reshape(len(scales), -1)
+        values = np.hstack([parameters.means, parameters.covariances.reshape(len(scales), -1)])
+        units = np.hstack([scales, products])
+    else:
+        values, units = parameters.values, np.minimum(np.abs(parameters.values), 1.0)
+    first, reach = values[:, 0], _COINCIDENT * units
+    n_alike = [
+        (np.abs(values[np.abs(first - own[0]) <= near[0]] - own) <= near).all(axis=1).sum()
+        for own, near in zip(values, reach, strict=True)
+    ]
+    if max(n_alike) <= 1:
+        return []
+    return [
+        f"The estimates of {name_components(np.array(n_alike) > 1)} coincide, so only the sum of "
+        "their weights means anything: fewer components fit as well."
+    ]
 
 
 def name_components(chosen: Booleans) -> str:

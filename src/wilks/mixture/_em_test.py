@@ -10,6 +10,7 @@ from wilks._arrays import Floats
 from wilks._progress import progress_bar
 from wilks.inference import LikelihoodRatioTest
 from wilks.inference.laws import chi_bar_tail
+from wilks.inference.protocol import require_comparable
 from wilks.mixture._engine import obstacle
 from wilks.mixture._fit import fit
 from wilks.mixture._result import MixtureFit
@@ -47,11 +48,9 @@ def em_test(
     if (d := len((table := read_table(x)).columns)) > 1:
         raise ValueError(f"The EM-test is for one column, and the data have {d}. Use lrt.")
     null = fit(table, k, sample_weight=sample_weight, missing=missing, progress=progress)
-    if null.unusable:
-        raise ValueError(
-            f"The fit of {null.name} is no maximum, so it cannot be tested. "
-            + ("Use lrt, with a larger max_iter." if not null.converged else null.unusable)
-        )
+    if not null.converged:
+        raise ValueError(f"EM did not converge for {null.name}. Use lrt, with a larger max_iter.")
+    require_comparable({"the null": null})
     sample, settings = null._sample, null._settings
     if reason := obstacle(sample, settings, 2 * k):
         raise ValueError(f"The EM-test fits {2 * k} components. {reason}")

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from wilks._arrays import Floats
 from wilks._compiled.threads import Workers
 from wilks._text import counted
 from wilks.mixture._settings import Listing, Settings
 from wilks.mixture.components import Bernoulli, Categorical, Component, Normal
 from wilks.mixture.constraints import ShrinkingFloor
 from wilks.mixture.core._search import Search
-from wilks.mixture.data._input import Table, read_columns, read_table
+from wilks.mixture.data._input import Table, as_numbers, read_columns, read_table
 from wilks.mixture.data._kept import Kept, keep_observations
 from wilks.mixture.data._labels import in_order_of, labels_of
 from wilks.mixture.data._sample import Sample, read_sample
@@ -28,13 +29,15 @@ from wilks.mixture.listed.data import encode, require_support
 Parameters = Any  # gaussian.Parameters or listed.Parameters; both have `weights` and `flags`
 Engine = Any  # Gaussian or Listed
 
+_GRID_TOLERANCE = 1e-2
+_FEWEST_ROWS_FOR_A_GRID = 30
+
 
 def read_data(
     x: Any, settings: Settings, covariance: object, sample_weight: Any, resolution: Any
 ) -> tuple[Sample, Settings]:
     """The sample, and the settings completed from it. `x` may be a `Table`."""
-    table = x if isinstance(x, Table) else read_table(x)
-    kept = keep_observations(table, sample_weight, settings.ignores_missing)
+    kept = keep_observations(read_table(x), sample_weight, settings.ignores_missing)
     return read_kept(kept, settings, covariance, resolution)
 
 
@@ -77,6 +80,37 @@ def read_kept(
 def needs_listing(model: str, settings: Settings) -> bool:
     """Only listed normals hold their scales in logs, as the shrinking floor needs."""
     return model == "V" and isinstance(settings.constraint, ShrinkingFloor)
+
+
+def resolution_for_refit(sample: Sample, settings: Settings, table: Table) -> list[Any]:
+    """The fit's steps where new data are rounded as its own were, or else the caller's choice.
+
+    A replicate may have too few ties to show the rounding that it was given.
+    """
+    given = settings.resolution
+    steps = list(given) if isinstance(given, list) else [given] * sample.d
+    for c, rounding in enumerate(sample.rounding):
+        if not rounding.step or (values := as_numbers(table.columns[c])) is None:
+            continue
+        values = values[np.isfinite(values)].astype(np.float64)
+        if rounding.levels.size:
+            # Outside the range of the levels, replicates are not moved onto them.
+            levels = rounding.levels + sample.centre[c]
+            alike = np.isin(values, levels).sum() > 0.5 * len(values)
+        else:
+            alike = _has_step(values - sample.origin[c], rounding.step)
+        if alike:
+            steps[c] = rounding.step
+    return steps
+
+
+def _has_step(offsets: Floats, step: float) -> bool:
+    """Whether the values lie on this grid, and on no coarser one unless by chance."""
+    places = np.round(offsets / step)
+    if not (np.abs(offsets / step - places) <= _GRID_TOLERANCE).all():
+        return False
+    gaps = np.diff(np.unique(np.clip(places, -(2**53), 2**53))).astype(np.int64)
+    return bool(len(places) < _FEWEST_ROWS_FOR_A_GRID or np.gcd.reduce(gaps) <= 1)
 
 
 def _resolution_by_label(resolution: Any, names: Sequence[Hashable]) -> Any:

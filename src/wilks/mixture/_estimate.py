@@ -108,7 +108,7 @@ class Estimate(HasCriteria, _text.Displayed):
     @property
     def unusable(self) -> str | None:
         """Why the fit is no maximum, and so cannot be tested, compared or bootstrapped."""
-        return _diagnostics.why_no_maximum(self._solution, self._settings)
+        return _diagnostics.why_no_maximum(self._sample, self._settings, self._solution)
 
     @property
     def n_iter(self) -> int:
@@ -248,6 +248,7 @@ class Estimate(HasCriteria, _text.Displayed):
             *(self._undetermined.notes if self._undetermined else ()),
             *_diagnostics.describe_constraints(solution.parameters, sample, self._settings),
             *_diagnostics.describe_classes(self._classes, sample),
+            *_diagnostics.describe_coincidence(solution.parameters, self._settings),
             *sample.notes,
         ]
         if (modes := self.n_modes or self.k) < self.k:

@@ -12,7 +12,7 @@ from wilks.mixture._diagnostics import describe_unconverged
 from wilks.mixture._engine import Parameters, from_distribution, read_data
 from wilks.mixture._result import MixtureFit
 from wilks.mixture._settings import MAX_ITER, TOL, Settings, read_settings
-from wilks.mixture.components import Categorical, Component, Normal, aligned
+from wilks.mixture.components import Categorical, Component, Normal
 from wilks.mixture.constraints import Constraint
 from wilks.mixture.data._sample import Sample
 from wilks.mixture.distribution import Mixture
@@ -147,7 +147,7 @@ def _by_label(start: Mixture, sample: Sample, wanted: Component) -> Mixture:
     components = start.components
     if sample.d > 1:
         named = [component._with(_names=start.names) for component in components]
-        components = tuple(c._with(_names=None) for c in aligned(named, sample.names))
+        components = tuple(c._for_columns(sample.names, "init")._with(_names=None) for c in named)
     if isinstance(wanted, Categorical):
         components = tuple(
             c._for_levels(wanted.levels) if isinstance(c, Categorical) else c for c in components

@@ -28,7 +28,7 @@ from wilks.mixture._nesting import default_penalty
 from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, Settings, read_settings
 from wilks.mixture.components import Component
 from wilks.mixture.constraints import Constraint, Floor, ShrinkingFloor
-from wilks.mixture.data._input import Table, read_table
+from wilks.mixture.data._input import read_table
 from wilks.mixture.data._kept import split_columns
 from wilks.mixture.data._labels import in_order_of, labels_of
 
@@ -140,7 +140,7 @@ def lrt_many(
         max_iter=max_iter,
         tol=tol,
     )
-    data = _read_items(columns)
+    data, of_table = _read_items(columns)
     resolutions = _resolution_of_each(resolution, data)
     tests: dict[int, ComponentTest] = {}
     statistics, notes = np.full(len(data), np.nan), [""] * len(data)
@@ -148,7 +148,10 @@ def lrt_many(
         for index, (_, x) in enumerate(data):
             try:
                 test = _plan(x, settings, k, covariance, resolutions[index], penalty)
-                statistics[index], notes[index] = _observe(test), " ".join(test.sample.notes)
+                statistics[index], notes[index] = (
+                    _observe(test),
+                    " ".join([*of_table, *test.sample.notes]),
+                )
                 tests[index] = test
             except ValueError as error:
                 notes[index] = str(error)
@@ -199,7 +202,7 @@ def _plan(
         raise ValueError(reason)
     penalty = default_penalty(sample, own, penalty)
     null = solve_checked(sample, own, k)[-1]
-    if reason := why_no_maximum(null, own):
+    if reason := why_no_maximum(sample, own, null):
         raise ValueError(reason)
     return ComponentTest(
         sample=sample, null=null, null_settings=own, settings=own, k=k + 1, penalty=penalty
@@ -213,21 +216,20 @@ def _observe(test: ComponentTest) -> float:
 
 
 def _resolution_of_each(resolution: Any, data: list[tuple[Any, Any]]) -> list[Any]:
-    if labels_of(resolution) is None or any(
-        len(read_table(x).columns) > 1 for _, x in data[:1] if not isinstance(x, Table)
-    ):
+    if labels_of(resolution) is None or not data or len(read_table(data[0][1]).columns) > 1:
         return [resolution] * len(data)
     return list(in_order_of([name for name, _ in data], resolution, "resolution"))
 
 
-def _read_items(columns: Any) -> list[tuple[Any, Any]]:
+def _read_items(columns: Any) -> tuple[list[tuple[Any, Any]], tuple[str, ...]]:
+    """The data sets with their names, and notes that hold for all."""
     if isinstance(columns, Mapping):
-        return list(columns.items())
+        return list(columns.items()), ()
     if hasattr(columns, "columns") or (isinstance(columns, np.ndarray) and columns.ndim == 2):
         return split_columns(columns)
     if not isinstance(columns, list | tuple):
         raise TypeError("columns must be a table, or a list or dict of data sets.")
-    return list(enumerate(columns))
+    return list(enumerate(columns)), ()
 
 
 def _pivotal_size(test: ComponentTest) -> int | None:

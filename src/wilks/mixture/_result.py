@@ -12,7 +12,7 @@ from wilks.inference import Relation, Replicator
 from wilks.mixture import _nesting
 from wilks.mixture._bootstrap import build_simulator
 from wilks.mixture._checked import solve_checked
-from wilks.mixture._engine import read_data
+from wilks.mixture._engine import read_data, resolution_for_refit
 from wilks.mixture._estimate import Estimate
 from wilks.mixture._resampling import Resampler, normal_values
 from wilks.mixture._settings import Settings
@@ -76,7 +76,9 @@ class MixtureFit(Estimate):
             )
         table, settings = replace(table, names=table.names or names), self._settings_for(table)
         covariance = "VVV" if settings.listing else self.covariance
-        sample, settings = read_data(table, settings, covariance, None, settings.resolution)
+        resolution = resolution_for_refit(self._sample, settings, table)
+        sample, own = read_data(table, settings, covariance, None, resolution)
+        settings = replace(own, resolution=settings.resolution)
         return MixtureFit(sample, settings, solve_checked(sample, settings, self.k)[-1])
 
     def _settings_for(self, table: Table) -> Settings:

@@ -12,8 +12,7 @@ from wilks._arguments import Seed, choice, real_number, seed_from, whole_number
 from wilks._compiled.threads import Workers
 from wilks._progress import progress_bar
 from wilks._warnings import ConvergenceWarning, warn
-from wilks.mixture._checked import refusal
-from wilks.mixture._diagnostics import SINGULAR
+from wilks.mixture._diagnostics import SINGULAR, refusal
 from wilks.mixture._engine import needs_listing, obstacle, read_kept
 from wilks.mixture._fit import warn_if_unconverged
 from wilks.mixture._result import MixtureFit
@@ -131,7 +130,8 @@ def select(
     if tested:
         with progress_bar(len(testable), "test", progress) as tick:
             for key in testable if test else ():
-                if not (fits[key].unusable or every[key[0], key[1] - 1].unusable):
+                null = every[key[0], key[1] - 1]
+                if not (fits[key].unusable or null.unusable):
                     pvalue(key)
                 tick(1)
             if by == "lrt":

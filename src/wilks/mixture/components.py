@@ -156,12 +156,12 @@ class Component:
         copy.__dict__.update(self.__dict__ | changes)
         return copy
 
-    def _for_columns(self, names: Sequence[Hashable] | None) -> Self:
+    def _for_columns(self, names: Sequence[Hashable] | None, called: str | None = None) -> Self:
         """With labelled parameters in the order of the columns `names`."""
         if names is None or self._names in (None, tuple(names)):
             return self
         assert self._names is not None
-        places = _places(self._names, names, type(self).__name__)
+        places = _places(self._names, names, called or type(self).__name__)
         return self._with(**self._picked(places), _names=tuple(names))
 
     def _picked(self, places: list[int]) -> dict[str, Any]:
@@ -232,9 +232,10 @@ class Normal(Component):
     ) -> None:
         names = _first_labels([mean, sd, covariance])
         mean, sd = in_order_of(names, mean, "mean"), in_order_of(names, sd, "sd")
-        for axis in range(np.ndim(covariance)):  # type: ignore[arg-type]
-            covariance = in_order_of(names, covariance, "covariance", axis=axis)
-        matrix, d = None, max(np.size(mean), np.size(sd))  # type: ignore[arg-type]
+        covariance = in_order_of(names, covariance, "covariance")
+        if hasattr(covariance, "columns"):
+            covariance = in_order_of(names, covariance, "covariance", axis=1)
+        matrix, d = None, max(np.size(mean), np.size(sd))
         if covariance is not None:
             matrix = np.array(covariance, dtype=np.float64, ndmin=2)
             if sd is not None or matrix.shape != (d, d) or not _is_covariance(matrix):

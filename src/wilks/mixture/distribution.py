@@ -141,7 +141,7 @@ class Mixture:
         for first in range(0, data.n, ROWS_PER_BLOCK):
             count = min(ROWS_PER_BLOCK, data.n - first)
             values = data.values[:d, first : first + count]
-            empty = np.flatnonzero((values == MISSING).all(axis=0)) if has_gaps else []
+            empty = np.flatnonzero(has_gaps and (values == MISSING).all(axis=0))
             values[:, empty] = 0.0  # No kernel needs to know of rows that hold nothing.
             shares, logs = family.classify(Rows.view(data.values, None, first, count, count), theta)
             if self.components[0].discrete:

@@ -109,5 +109,5 @@ def profiles(fit: MixtureFit, *, standardize: bool = False, ax: Axes | None = No
 
 def _average(fit: MixtureFit, values: Any) -> Any:
     """Each column's mean over the components for which the data determine it."""
-    known = np.ma.masked_where(np.isnan(values), values)
-    return np.ma.average(known, axis=0, weights=fit.distribution.weights).filled(np.nan)
+    weights = np.where(np.isnan(values), 0.0, fit.distribution.weights[:, None])
+    return np.nansum(weights * values, axis=0) / (weights.sum(axis=0) + 1e-300)

@@ -71,10 +71,12 @@ def label_columns(names: Sequence[Hashable] | None, d: int, columns: Sequence[in
 
 
 def read_table(x: Any, wanted: Sequence[Hashable] | None = None) -> Table:
-    """An array, list, Series, data frame or dict of columns.
+    """An array, list, Series, data frame or dict of columns; a `Table` as it is.
 
     If both `x` and `wanted` have names, columns are picked by name.
     """
+    if isinstance(x, Table):
+        return x
     raw, names, index = _split(x)
     if (
         names is not None
@@ -114,12 +116,12 @@ def read_columns(
     recode: Callable[[int, Any], NDArray[Any]] | None = None,
     remedy_for_gaps: str = _IGNORE_GAPS,
 ) -> Columns:
-    """Copy a `Table`, or anything that `read_table` takes.
+    """Copy anything that `read_table` takes.
 
     With `missing`, NaN is allowed and becomes `MISSING`. `recode` turns a column's labels into
     numbers.
     """
-    table = x if isinstance(x, Table) else read_table(x)
+    table = read_table(x)
     n = table.n
     columns = Columns(padded_zeros(len(table.columns), n), n, table.names)
     raw = [
@@ -251,7 +253,8 @@ def is_blank(column: Any) -> Booleans:
     import pandas as pd
 
     codes, distinct = pd.factorize(column.astype(object))
-    return np.array([*(isinstance(v, str) and not v.strip() for v in distinct), True])[codes]
+    blank = np.array([*(isinstance(v, str) and not v.strip() for v in distinct), True])
+    return np.asarray(blank[codes])
 
 
 def _is_number(value: object) -> bool:
@@ -263,7 +266,7 @@ def as_numbers(column: Any) -> NDArray[Any] | None:
     values = np.asarray(column)
     if values.dtype.kind in "biuf":
         return values
-    if values.dtype.kind != "O":
+    if values.dtype.kind != "O" or (isinstance(values[0], str) and values[0].strip()):
         return None
     blank = is_blank(values)
     if not all(map(_is_number, values[~blank])):
@@ -275,7 +278,10 @@ def _numeric(column: Any, label: str) -> NDArray[Any]:
     if (values := as_numbers(column)) is not None:
         return values
     filled = np.asarray(column)[~is_blank(column)]
-    example = next((v for v in filled.tolist() if not _is_number(v)), filled.dtype)
+    strays = (
+        filled if filled.dtype.kind in "mM" else (v for v in filled.tolist() if not _is_number(v))
+    )
+    example = next(iter(strays), "")
     kind = "text" if isinstance(example, str | bytes) else f"{type(example).__name__} values"
     raise ValueError(
         f"There {'is' if kind == 'text' else 'are'} {kind} in {label}, such as {example!r}. "

@@ -1,5 +1,6 @@
 """Which rows of a table are observations: not those of zero weight, empty ones, or totals."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,7 +25,9 @@ _LEAST_TOTAL_OVER_LARGEST = 3.0
 # Single precision for one column. Several agree by chance so seldom that their values may have
 # been rounded after they were summed.
 _TOTAL_TOLERANCE, _JOINT_TOTAL_TOLERANCE = 1e-6, 2e-3
-_COLUMNS_SCREENED = 4
+_MANY_VALUES = 20
+# Each column that is screened costs a pass, which on long data rivals a small fit.
+_MOST_COLUMNS_SCREENED, _MOST_VALUES_SCREENED = 6, 1_000_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -62,24 +65,23 @@ def keep_observations(table: Table, sample_weight: Any, ignores_missing: bool) -
         check_frequencies(frequency, table.place)
     if (total := _row_of_totals(table, frequency)) is not None:
         notes.append(f"Left out, as it holds the totals of the other rows: {table.place(total)}.")
-        warn(notes[-1], DataWarning)
+        remedy = "If it is an observation, fit with a sample_weight of ones."
+        warn(f"{notes[-1]} {remedy}" if frequency is None else notes[-1], DataWarning)
         leave_out(total)
     return Kept(table, frequency, tuple(notes))
 
 
-def split_columns(x: Any) -> list[tuple[Any, Table]]:
-    """Each column as a data set of its own, by name or place, less the table's empty rows."""
+def split_columns(x: Any) -> tuple[list[tuple[Any, Table]], tuple[str, ...]]:
+    """Each column as a data set, by name or place, and notes on the rows that all of them lose."""
     table = read_wide_table(x)
     if not table.n_given:
         raise ValueError("The data are empty. Pass one column for each data set.")
-    if len(table.columns) > 1 and 0 < len(empty := _empty_rows(table)) < table.n:
-        table = table.take(np.delete(np.arange(table.n), empty))
+    kept = keep_observations(table, None, False)
+    pairs = zip(table.names or range(len(table.columns)), kept.table.columns, strict=True)
     return [
-        (name, replace(table, columns=[column], names=table.names and (name,)))
-        for name, column in zip(
-            table.names or range(len(table.columns)), table.columns, strict=True
-        )
-    ]
+        (name, replace(kept.table, columns=[column], names=table.names and (name,)))
+        for name, column in pairs
+    ], kept.notes
 
 
 def _empty_rows(table: Table) -> Integers:
@@ -96,16 +98,17 @@ def _row_of_totals(table: Table, frequency: Floats | None) -> int | None:
     if table.n <= _FEWEST_SUMMED:
         return None
     with np.errstate(all="ignore"):
-        if frequency is not None and (row := _total_of_frequencies(table, frequency)) is not None:
-            return row
-        d = len(table.columns)
-        tolerance = _JOINT_TOTAL_TOLERANCE if d > 1 else _TOTAL_TOLERANCE
-        # Identifiers, which nobody sums, come first.
-        screened = (as_numbers(column) for column in table.columns[-_COLUMNS_SCREENED:])
-        suspects = {_halfway_row(values, tolerance) for values in screened if values is not None}
-        for row in sorted(suspects - {None}):  # type: ignore[type-var]
-            assert row is not None
-            if (frequency is None or frequency[row] == 1) and _sums_the_rest(table, row):
+        if frequency is not None:  # Then its frequency is a total too.
+            row = _halfway_row(frequency, _TOTAL_TOLERANCE)
+            found = row is not None and (_is_heading(table, row) or _sums_the_rest(table, row))
+            return row if found else None
+        tolerance = _JOINT_TOTAL_TOLERANCE if len(table.columns) > 1 else _TOTAL_TOLERANCE
+        # From the last column, since identifiers come first and nobody sums them.
+        numeric = (v for v in map(as_numbers, table.columns[::-1]) if v is not None)
+        count = min(max(_MOST_VALUES_SCREENED // table.n, 1), _MOST_COLUMNS_SCREENED)
+        for values in itertools.islice(numeric, count):
+            row = _halfway_row(values, tolerance)
+            if row is not None and _sums_the_rest(table, row):
                 return row
     return None
 
@@ -123,40 +126,42 @@ def _halfway_row(values: Any, tolerance: float) -> int | None:
 
 def _sums_the_rest(table: Table, row: int) -> bool:
     """Whether the row is the sum of the others in most columns, beyond any coincidence."""
-    n_filled = n_close = n_exact = n_towering = 0
-    towers_exactly = has_many_digits = False
-    for column in table.columns:
-        if (values := as_numbers(column)) is None or np.isnan(total := float(values[row])):
-            continue
-        rest = np.nan_to_num(np.delete(values, row).astype(np.float64))
-        n_filled += 1
-        error = abs(rest.sum() - total)
-        n_close += error <= _JOINT_TOTAL_TOLERANCE * abs(total)
-        if np.count_nonzero(rest) < _FEWEST_SUMMED or abs(total) < 1e-6 * np.abs(rest).max():
-            continue
-        exact = error <= _TOTAL_TOLERANCE * abs(total)
-        towers = abs(total) > _LEAST_TOTAL_OVER_LARGEST * np.abs(rest).max()
-        n_exact += exact and len(np.unique(rest)) > 0.5 * len(rest)
-        n_towering += towers and error <= _JOINT_TOTAL_TOLERANCE * abs(total)
-        towers_exactly |= towers and exact
-        # Values of both signs have a total that does not stand out, but its digits betray it.
-        has_many_digits |= error <= 1e-12 * abs(total) and float(f"{total:.8g}") != total
-    unmistakable = towers_exactly or has_many_digits or n_towering >= 2 or n_exact >= 3
-    return bool(unmistakable and 2 * n_close >= n_filled)
+    columns = (values for values in map(as_numbers, table.columns) if values is not None)
+    evidence = [
+        _evidence(float(values[row]), np.nan_to_num(np.delete(values, row).astype(np.float64)))
+        for values in columns
+        if not np.isnan(values[row])
+    ]
+    agreeing = [weight for weight in evidence if weight is not None]
+    return 2 * len(agreeing) >= len(evidence) and sum(agreeing) >= 1
 
 
-def _total_of_frequencies(table: Table, frequency: Floats) -> int | None:
-    """In a table of frequencies, a row labelled unlike any other that counts all the rest."""
-    row = _halfway_row(frequency, _TOTAL_TOLERANCE)
-    if row is None:
+def _evidence(total: float, rest: Floats) -> float | None:
+    """How far one column goes toward proving a total; None if it disagrees."""
+    error, largest = abs(rest.sum() - total), np.abs(rest).max()
+    if not error <= _JOINT_TOTAL_TOLERANCE * abs(total):
         return None
+    if np.count_nonzero(rest) < _FEWEST_SUMMED or abs(total) < _TOTAL_TOLERANCE * largest:
+        return 0.0
+    n_distinct, is_exact = len(np.unique(rest)), error <= _TOTAL_TOLERANCE * abs(total)
+    if abs(total) > _LEAST_TOTAL_OVER_LARGEST * largest or (
+        rest.min() >= 0 and n_distinct >= _MANY_VALUES and is_exact
+    ):
+        return 1.0 if is_exact else 0.5
+    # Values of both signs have a total that does not stand out, but its digits may betray it.
+    if error <= 1e-12 * abs(total) and abs(float(f"{total:.8g}") - total) > 1e-11 * abs(total):
+        return 1.0
+    return 0.34 if is_exact and n_distinct > 0.5 * len(rest) else 0.0
+
+
+def _is_heading(table: Table, row: int) -> bool:
+    """Whether all that the row holds is text, such as "Total", that no other row has."""
     labels = [np.asarray(column, dtype=object) for column in table.columns]
-    own = [column for column in labels if not is_blank(column[[row]])[0]]
-    is_heading = all(
-        isinstance(column[row], str) and (column[~is_blank(column)] == column[row]).sum() == 1
-        for column in own
-    )
     # With one item, every row has a label of its own, and one may well have half of the answers.
-    if len(labels) == 1:
-        is_heading = is_heading and as_numbers(np.delete(labels[0], row)) is not None
-    return row if is_heading else None
+    if len(labels) == 1 and as_numbers(np.delete(labels[0], row)) is None:
+        return False
+    return all(
+        isinstance(column[row], str) and (column[~is_blank(column)] == column[row]).sum() == 1
+        for column in labels
+        if not is_blank(column[[row]])[0]
+    )

@@ -1,7 +1,7 @@
 """Matching by label, without importing pandas for inputs that have none."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 
 def labels_of(values: Any) -> Any:
@@ -11,7 +11,7 @@ def labels_of(values: Any) -> Any:
     return values.index if hasattr(values, "iloc") else None
 
 
-def in_order_of(labels: Any, values: Any, name: str, *, axis: int = 0) -> Any:
+def in_order_of(labels: Any, values: Any, name: str, *, axis: Literal[0, 1] = 0) -> Any:
     """A Series, frame or dict as a pandas object that follows `labels`; anything else as it is."""
     if labels_of(values) is None:
         return values

@@ -108,7 +108,7 @@ def _gradients(
 
     Each is the sum over classes of a product over items of u0 + u . p, for random u.
     """
-    items = np.flatnonzero(pattern)
+    items = np.flatnonzero(pattern).tolist()
     draws = [rng.standard_normal((count, point[c].shape[1] + 1)) for c in items]
     factors = [u[:, :1] + u[:, 1:] @ point[c].T for c, u in zip(items, draws, strict=True)]
     product = np.prod(factors, axis=0)

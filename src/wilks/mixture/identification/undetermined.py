@@ -99,7 +99,7 @@ def _of_normals(sample: Sample, settings: Settings, parameters: Parameters) -> U
         if len(pairs) > _MOST_NAMED:
             pairs[_MOST_NAMED:] = [f"and {len(pairs) - _MOST_NAMED:,} more"]
         notes.append(
-            f"In {name_components(apart.any(axis=(1, 2)))}, no row has both columns of "
+            f"In {name_components(apart.sum(axis=(1, 2)) > 0)}, no row has both columns of "
             f"{', '.join(pairs)}, so the data do not determine their covariance. It is NaN, and is "
             "not counted in n_params."
         )
