@@ -22,7 +22,7 @@ Y, SHEET, TRUTH = counts.simulate(300, (5, 4), changed=0.3, rng=0)
 SHEET = SHEET.assign(age=RNG.normal(50, 9, 9), batch=list("xyxyxyxyx"))
 DEPTH = SHEET["size_factor"].to_numpy()
 DESIGNS = {"full": "~ batch + age + condition", "reduced": "~ batch + age"}
-GENES = np.flatnonzero(Y.min(axis=1) > 0)[:25]
+GENES = np.flatnonzero(Y.min(axis=1) > 0)[np.arange(25)]
 
 
 @pytest.mark.parametrize("alpha", [0, 1e-4, 0.2, 30])
@@ -104,7 +104,8 @@ def test_awkward_counts_converge(seed, dispersion):
     test = counts.lrt(
         y, SHEET, dispersion=dispersion, size_factors=DEPTH, n_boot=3, rng=0, **DESIGNS
     )
-    frame = test.to_frame().query("status != 'all zero'")
+    frame = test.to_frame().query("status not in ['all zero', 'undetermined']")
+    assert len(frame) > 20
     assert np.isfinite(frame.drop(columns=["padj", "status"])).all(axis=None)
     assert frame["pvalue"].between(0, 1).all()
     assert "not converged" not in set(frame["status"])

@@ -35,7 +35,9 @@ def changed(value):
         Y.astype("Int64"),
         Y.astype(np.float32),
         Y.rename(columns=lambda name: f" {name.upper()}"),
-        Y.set_axis(["same"] * 300),
+        Y.set_axis(pd.MultiIndex.from_arrays([Y.index, Y.index.str.upper()])),
+        Y.reset_index(),
+        Y.T.reset_index(),
         pd.concat([Y, pd.DataFrame(np.nan, BLANK, Y.columns)]),
         Y.to_numpy(),
         Y.T.to_numpy().tolist(),
@@ -57,6 +59,7 @@ def test_containers_and_orientations(y, monkeypatch):
     ("sheet", "full", "reduced"),
     [
         (SHEET.iloc[SHUFFLE], "~ batch + condition", "~ batch"),
+        (SHEET.iloc[SHUFFLE].reset_index(), *DESIGNS.values()),
         (SHEET, "condition + batch", "0 + batch"),
         (SHEET, "~ 0 + condition + batch", "~ batch"),
         (SHEET.assign(lane=SHEET["batch"]), "~ batch + lane + condition", "~ lane"),
@@ -103,6 +106,7 @@ def test_offsets_equal_size_factors():
 @pytest.mark.parametrize("scale", [1.001, 2**33])
 def test_fractional_and_huge_counts(scale):
     large = Y.min(axis=1) > 200
+    assert large.sum() > 20
     test = counts.lrt(Y * scale, SHEET, **DESIGNS)
     np.testing.assert_allclose(
         test.log2_fold_change[large], EXPECTED["log2_fold_change"][large], atol=0.02
@@ -125,12 +129,12 @@ def test_the_callers_tables_are_neither_changed_nor_aliased():
         ({"y": changed(None)}, "gene 'gene5' in sample 'sample3' is missing"),
         ({"y": changed("n/a")}, "text, such as 'n/a' in row 'gene5', column 'sample3'"),
         ({"y": Y.iloc[:, 1:]}, "counts lack the sheet's 'sample1'"),
-        ({"y": Y.assign(length=9)}, "sheet lacks 'length'"),
+        ({"y": Y.assign(extra=9)}, "sheet lacks 'extra'"),
         ({"y": Y.assign(sample2=0)}, "no counts at all in sample 'sample2'"),
         ({"y": Y * 0}, "Every count is zero"),
         ({"y": Y[:0]}, "empty"),
         ({"y": np.broadcast_to(1, (8, 10**7))}, "limits"),
-        ({"samples": SHEET.reset_index()}, "set_index"),
+        ({"samples": SHEET.reset_index(drop=True)}, "set_index"),
         ({"samples": SHEET.rename({"sample2": "sample1"})}, "'sample1' more than once"),
         (
             {"samples": SHEET.assign(batch=[None, *"bababab"])},
@@ -164,6 +168,16 @@ def test_the_callers_tables_are_neither_changed_nor_aliased():
         ({"size_factors": np.zeros(8)}, "positive"),
         ({"size_factors": np.ones(8), "y": Y.iloc[:, SHUFFLE]}, "different orders"),
         ({"offset": np.full(8, 1e7)}, "natural logs"),
+        ({"offset": np.full(8, -90), "size_factors": 1e-20}, "add up to more than"),
+        ({"offset": (Y * 0)[1:]}, "offset has no entry for 'gene1'"),
+        ({"dispersion": pd.Series(0.1, Y.index[1:])}, "dispersion has no entry for 'gene1'"),
+        ({"size_factors": pd.Series(1, Y.columns[1:])}, "no entry for 'sample1'"),
+        ({"size_factors": ["deep"] * 8}, "only numbers"),
+        ({"layer": "counts"}, "AnnData"),
+        ({"at": {"batch": "a"}}, "there is no contrast"),
+        ({"reference": "chi2", "checkpoint": "run.npz"}, "no use for 'checkpoint'"),
+        ({"reference": "integrated", "stop_early": False}, "no use for 'stop_early'"),
+        ({"y": Y.assign(sample8=Y.iloc[:, :7].sum(axis=1))}, "'sample8' are the sum"),
     ],
 )
 def test_refusals_name_their_cause(changes, message):
@@ -176,6 +190,10 @@ def test_refusals_name_their_cause(changes, message):
     [
         ({"y": Y / Y.sum() * 1e6}, "TPM"),
         ({"y": np.log2(Y + 1)}, "logs"),
+        ({"y": Y / Y.sum() * 1e4}, "every sample sums to"),
+        ({"y": Y.rename({"gene2": "gene1"})}, "gene 'gene1' more than once"),
+        ({"y": Y.assign(sample2=Y["sample1"])}, "'sample1' and 'sample2' each have exactly"),
+        ({"y": Y * ([1] * 4 + [3] * 4), "offset": Y * 0}, "leaves the samples' depths"),
         ({"samples": SHEET.assign(batch=[0, 15, 30, 60] * 2)}, "group codes"),
         ({"y": Y[:3], "n_boot": 9}, "only 3 genes"),
     ],

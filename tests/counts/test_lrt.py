@@ -56,6 +56,7 @@ def test_conflicting_fits_are_refused():
 def test_compare_answers_by_gene():
     table = wilks.compare([counts.fit(Y, SHEET, "~ 1"), TEST.alternative])
     assert (table.best[TEST.padj < 0.01] == "~ condition").all()
+    assert (TEST.padj < 0.01).sum() > 20
     np.testing.assert_allclose(table.to_frame().loc["~ condition"]["bic"], TEST.alternative.bic)
     assert "lowest BIC" in repr(table)
 
@@ -114,6 +115,7 @@ def test_one_wild_count_is_no_discovery(n, options):
         np.flatnonzero((truth["log2_fold_change"] > 0) == kind)[:60] for kind in (False, True)
     )
     null = null[truth["log2_fold_change"].iloc[null] == 0]
+    assert min(len(null), len(real)) > 40
     y.iloc[[*null, *real], -1] *= 60
     frame = counts.lrt(y, sheet, **SIMPLE, **options).to_frame()
     assert not (frame["padj"].iloc[null] < 0.05).any()
@@ -150,6 +152,7 @@ def test_contrasts():
         test = counts.lrt(y, sheet, full="~ condition", contrast=contrast)
         np.testing.assert_allclose(test.pvalue, merged.pvalue, rtol=1e-6)
         clean = test.status == "ok"
+        assert clean.sum() > 200
         np.testing.assert_allclose(
             test.log2_fold_change[clean], np.diff(both.log2_fold_change)[clean, 0], atol=1e-6
         )

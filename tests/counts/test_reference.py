@@ -29,10 +29,14 @@ def test_size_factors(case):
 def test_statistics(case):
     y, sheet, expected, designs = case
     fixed = counts.lrt(y, sheet, dispersion=expected["deseq2_dispersion"], **designs).statistic
-    assert (abs(fixed - expected["fixed_stat"]) / expected["fixed_stat"].clip(1)).max() < 1e-4
+    errors = abs(fixed - expected["fixed_stat"]) / expected["fixed_stat"].clip(1)
+    assert errors.count() == expected["fixed_stat"].count() > 100
+    assert errors.max() < 1e-4
     own = counts.lrt(y, sheet, dispersion="ml", reference="chi2", **designs).statistic
     # Where glm.nb's theta runs past 1e10, its own log-likelihood is lost to rounding.
     sound = expected["ml_dispersion_full"] > 1e-10
+    assert sound.sum() > 100
+    assert not np.isnan(own[sound]).any()
     assert abs(own - expected["ml_stat"])[sound].max() < 1e-3
 
 

@@ -9,11 +9,12 @@ import pandas as pd
 def from_polars(table: Any, *, labelled: bool = False) -> Any:
     """A Polars frame as a pandas one; anything else as it is.
 
-    Polars has no index, so with `labelled` a first column of distinct strings becomes it.
+    Polars has no index, so with `labelled` a first column of distinct names becomes it.
     """
     polars = sys.modules.get("polars")
-    if polars is None or not isinstance(table, polars.DataFrame):
+    if polars is None or not isinstance(table, polars.DataFrame | polars.LazyFrame):
         return table
+    table = table.lazy().collect()
 
     def convert(column: Any) -> Any:
         if column.dtype == polars.Enum:
@@ -21,7 +22,11 @@ def from_polars(table: Any, *, labelled: bool = False) -> Any:
         return column.to_numpy()
 
     frame = pd.DataFrame({column.name: convert(column) for column in table})
-    first_is_text = table.dtypes[:1] == [polars.String]
+    first_is_text = table.width and table.dtypes[0] in (
+        polars.String,
+        polars.Categorical,
+        polars.Enum,
+    )
     if labelled and first_is_text and frame.iloc[:, 0].dropna().is_unique:
-        return frame.set_index(frame.columns[0])
+        return frame.iloc[:, 1:].set_axis(pd.Index(frame.iloc[:, 0].astype(object)))
     return frame

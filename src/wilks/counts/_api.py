@@ -1,13 +1,14 @@
 """The functions that users call."""
 
 import os
+import re
+from collections.abc import Hashable, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
 import pandas as pd
 
-from wilks._arguments import Seed
-from wilks._compiled.threads import Workers
+from wilks._arguments import Seed, choice
 from wilks._design import Design, read_contrast, read_design
 from wilks._text import listed
 from wilks._warnings import DataWarning, warn
@@ -16,12 +17,17 @@ from wilks.counts._dispersion import estimate_dispersions, read_dispersion
 from wilks.counts._experiment import Experiment, read_experiment
 from wilks.counts._fit import CountFit
 from wilks.counts._hypothesis import difference, form_hypothesis
+from wilks.counts._normalise import METHODS
 from wilks.counts._result import CountTest
-from wilks.counts._test import read_options, run_test
+from wilks.counts._test import DEFAULT_N_BOOT, read_options
+from wilks.counts._workers import GeneWorkers
 from wilks.inference._replication import Execution
 
 _MOST_COEFFICIENTS = 500
 _MOST_CODES = 12
+_IDENTIFIER = re.compile(
+    r"(?<![a-z])(id|donor|subject|patient|individual|animal|mouse|pair|batch)(id)?$"
+)
 
 
 def lrt(
@@ -31,19 +37,21 @@ def lrt(
     full: Any,
     reduced: Any = None,
     contrast: Any = None,
-    size_factors: Any = "median-ratio",
+    at: Mapping[Hashable, Any] | None = None,
+    layer: str | None = None,
+    size_factors: Any = "auto",
     offset: Any = None,
     dispersion: Any = "shared",
     adjust: str | None = "bh",
     reference: str = "auto",
-    n_boot: int = 999,
+    n_boot: int = DEFAULT_N_BOOT,
     rng: Seed | None = None,
     n_jobs: int | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
     stop_early: bool | int = True,
     checkpoint: str | os.PathLike[str] | None = None,
-) -> CountTest:
+) -> CountTest[CountFit]:
     """Test, for every gene, whether the full design fits better than the reduced one.
 
     It takes the options of `fit`, and equals `wilks.lrt` on the two fits.
@@ -55,12 +63,15 @@ def lrt(
     contrast
         Stands in for `reduced`: (factor, level, baseline), a coefficient's name, an expression
         in coefficients, or a matrix of weights. Beside `reduced`, it picks the fold change shown.
+    at
+        Levels or values of what interacts with the contrast's factor, such as {"week": 8}. Other
+        factors are averaged with equal weights.
     adjust
         "bh", "by", "holm" or None.
     reference
         "integrated", "chi2" or "bootstrap". "auto" integrates over shared dispersions, uses the
         chi-square with fixed ones, and otherwise simulates unless the sample is large.
-    n_boot, rng, executor, progress, stop_early, checkpoint
+    n_boot, rng, executor, stop_early, checkpoint
         For a bootstrap, as in `wilks.lrt`. `n_boot` is the most replicates of any gene.
     """
     execution = Execution(
@@ -72,10 +83,15 @@ def lrt(
             "Say what to test: give reduced, the design without the term of interest (such as "
             "'~ batch', or '~ 1'), or a contrast such as ('condition', 'treated', 'control')."
         )
-    with Workers(n_jobs) as workers:
-        experiment = read_experiment(y, samples, size_factors, offset, workers)
+    if at is not None and contrast is None:
+        raise ValueError(
+            "at picks where a contrast is taken, but there is no contrast. Give one, such as "
+            "('condition', 'treated', 'control'), or leave at out."
+        )
+    with GeneWorkers(n_jobs, progress) as workers:
+        experiment = read_experiment(y, samples, layer, size_factors, offset, workers)
         design = _read_design(full, experiment, "full")
-        named = None if contrast is None else read_contrast(contrast, design)
+        named = None if contrast is None else read_contrast(contrast, design, at)
         null = (
             None
             if reduced is None
@@ -84,13 +100,8 @@ def lrt(
         tested = named if null is None else difference(design, null)
         assert tested is not None
         hypothesis = form_hypothesis(design, tested, named)
-        return run_test(
-            _fit(experiment, design, dispersion, workers, n_jobs),
-            hypothesis,
-            null,
-            options,
-            workers,
-        )
+        fitted = _fit(experiment, design, dispersion, workers)
+    return fitted._test(hypothesis, null, options)
 
 
 def fit(
@@ -98,10 +109,12 @@ def fit(
     samples: Any = None,
     design: Any = "~ 1",
     *,
-    size_factors: Any = "median-ratio",
+    layer: str | None = None,
+    size_factors: Any = "auto",
     offset: Any = None,
     dispersion: Any = "shared",
     n_jobs: int | None = None,
+    progress: bool | None = None,
 ) -> CountFit:
     """Fit a negative binomial model with a log link to every gene.
 
@@ -114,38 +127,42 @@ def fit(
         The sample sheet, with a row for each sample. AnnData brings its own.
     design
         A formula such as "~ batch + condition", or a matrix.
+    layer
+        The layer of an AnnData that holds the counts, in place of its `X`.
     size_factors
-        "median-ratio", "tmm", "total", or values.
+        "median-ratio", "tmm", "total", or values. "auto" is "median-ratio", or none with an offset.
     offset
-        Natural logs added to the linear predictor, for each sample or shaped like `y`. An offset
-        takes the place of estimated size factors, and adds to given ones.
+        Natural logs added to the linear predictor, for each sample or shaped like `y`. Size
+        factors that are named or given apply on top of it.
     dispersion
         "shared" (moderated across genes), "cox-reid", "ml", or fixed values; zero is Poisson.
     n_jobs
         The number of threads; by default, the cores available. It never changes the result.
+    progress
+        Whether to show bars; by default, only for long work in a terminal or notebook.
     """
-    with Workers(n_jobs) as workers:
-        experiment = read_experiment(y, samples, size_factors, offset, workers)
-        return _fit(
-            experiment, _read_design(design, experiment, "design"), dispersion, workers, n_jobs
-        )
+    with GeneWorkers(n_jobs, progress) as workers:
+        experiment = read_experiment(y, samples, layer, size_factors, offset, workers)
+        return _fit(experiment, _read_design(design, experiment, "design"), dispersion, workers)
 
 
-def size_factors(y: Any, samples: Any = None, method: str = "median-ratio") -> pd.Series:
+def size_factors(
+    y: Any, samples: Any = None, method: str = "median-ratio", *, layer: str | None = None
+) -> pd.Series:
     """Each sample's relative depth, by "median-ratio", "tmm" or "total".
 
     Without `samples`, they are taken to be an array's rows, or a data frame's shorter side.
     """
-    with Workers(None) as workers:
-        experiment = read_experiment(y, samples, method, None, workers)
+    with GeneWorkers(None) as workers:
+        experiment = read_experiment(
+            y, samples, layer, choice("method", method, METHODS), None, workers
+        )
     return pd.Series(
         experiment.size_factors, experiment.arrangement.sheet.index, name="size_factor"
     )
 
 
-def _fit(
-    experiment: Experiment, design: Design, dispersion: Any, workers: Workers, n_jobs: int | None
-) -> CountFit:
+def _fit(experiment: Experiment, design: Design, dispersion: Any, workers: GeneWorkers) -> CountFit:
     dispersions = read_dispersion(dispersion, experiment)
     if isinstance(dispersions, str):
         if design.rank == len(design.basis):
@@ -157,7 +174,7 @@ def _fit(
         groups = group_samples(design.matrix, design.basis)
         dispersions = estimate_dispersions(experiment.batch, groups, dispersions, workers)
     wanted_sharing = isinstance(dispersion, str) and dispersion.strip().lower() == "shared"
-    return CountFit(experiment, design, dispersions, n_jobs, wanted_sharing)
+    return CountFit(experiment, design, dispersions, workers.settings, wanted_sharing)
 
 
 def _read_design(design: Any, experiment: Experiment, name: str) -> Design:
@@ -171,8 +188,7 @@ def _read_design(design: Any, experiment: Experiment, name: str) -> Design:
     for variable in () if formula is None else formula.terms.difference(formula.levels):
         assert formula is not None
         repeats = formula.variables[variable].value_counts().sort_index()
-        whole = (repeats.index.to_numpy() % 1 == 0).all()
-        if 3 <= len(repeats) <= _MOST_CODES and repeats.min() > 1 and whole:
+        if _look_like_codes(variable, repeats):
             warn(
                 f"Column {variable!r} is numeric, so it is fitted as one straight line, but its "
                 f"values ({listed(int(value) for value in repeats.index)}) look like group codes. "
@@ -180,3 +196,16 @@ def _read_design(design: Any, experiment: Experiment, name: str) -> Design:
                 DataWarning,
             )
     return read
+
+
+def _look_like_codes(name: Hashable, repeats: pd.Series) -> bool:
+    """Whether a numeric column, with these counts of its sorted values, may number groups."""
+    values = repeats.index.to_numpy()
+    if len(values) < 3 or (values % 1).any():
+        return False
+    if _IDENTIFIER.search(str(name).strip().lower()):
+        return bool(repeats.max() > 1)
+    # Ages and doses repeat too, but seldom run from one, or come equally often, without a gap.
+    consecutive = values[-1] - values[0] == len(values) - 1
+    numbered = consecutive and (values[0] == 1 or repeats.nunique() == 1)
+    return bool(repeats.min() > 1 and (len(values) <= _MOST_CODES or numbered))

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wilks._arrays import Floats, Integers, padded_zeros
-from wilks._compiled.threads import Workers
+from wilks._compiled.threads import Workers, check_interrupt
 from wilks.counts._block import GENES, Job, work_slots
 from wilks.counts._table import Table
+from wilks.counts._workers import GeneWorkers, run_stoppably
 
 _MOST_DENSE_VALUES = 12_000_000
 # Operations on one gene in one pass. This many over a task's genes take about 20 ms.
@@ -62,7 +64,12 @@ def share_blocks(
     """Run `task` over spans of blocks, each gene of which takes `work`."""
     fair = max(len(blocks) // (4 * workers.count), _WORK_WORTH_A_THREAD // (GENES * work))
     step = max(min(_WORK_PER_TASK // (GENES * work), fair if workers.count > 1 else len(blocks)), 1)
-    workers.map(task, [slice(i, min(i + step, blocks.stop)) for i in blocks[::step]])
+
+    def run(span: slice) -> None:
+        check_interrupt()
+        task(span)
+
+    workers.map(run, [slice(i, min(i + step, blocks.stop)) for i in blocks[::step]])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -111,7 +118,7 @@ class Batch:
         groups: Groups,
         options: Sequence[Any],
         arrays: Sequence[Floats],
-        workers: Workers,
+        workers: GeneWorkers,
     ) -> None:
         """Call kernel(job, *options, *arrays), with the same blocks of each of `arrays`."""
         n, (n_groups, p) = len(groups.order), groups.design.shape
@@ -119,25 +126,29 @@ class Batch:
         omitted = np.full(len(rows), -1) if self.omitted is None else _fill_blocks(self.omitted)
         counts, n_blocks = self.table.values, len(rows) // GENES
 
+        effort = 30 * n + (n_groups + p) * p * p + 300
+
         def task(blocks: slice) -> None:
             genes = slice(blocks.start * GENES, blocks.stop * GENES)
-            work = padded_zeros(1, work_slots(n, n_groups, p) * GENES)[0]
-            job = Job(
-                counts,
-                rows[genes],
-                self.exposure,
-                exposure_rows[genes],
-                omitted[genes],
-                *groups,
-                work,
+            work, stop = padded_zeros(1, work_slots(n, n_groups, p) * GENES)[0], np.zeros(1)
+            samples = self.exposure, exposure_rows[genes], omitted[genes]
+            call = partial(
+                kernel, Job(counts, rows[genes], *samples, *groups, work, stop), *options
             )
-            kernel(job, *options, *(array[blocks] for array in arrays))
+            own = [array[blocks] for array in arrays]
+            if GENES * effort > _WORK_PER_TASK:
+                call(*(array[:0] for array in own))  # Compile where Ctrl-C can reach.
+                run_stoppably(partial(call, *own), stop)
+            else:
+                call(*own)
+            advance(min(genes.stop, len(self)) - genes.start)
 
         step = max(_MOST_DENSE_VALUES // (GENES * n), 1) if self.table.is_sparse else n_blocks
-        for first in range(0, n_blocks, step):
-            blocks = range(first, min(first + step, n_blocks))
-            if self.table.is_sparse:
-                genes, counts = slice(blocks.start * GENES, blocks.stop * GENES), None
-                counts = self.table.take(rows[genes])
-                rows[genes] = np.arange(len(counts))
-            share_blocks(task, blocks, 30 * n + (n_groups + p) * p * p + 300, workers)
+        with workers.bar(len(self), brief=len(rows) * effort < 2 * _WORK_PER_TASK) as advance:
+            for first in range(0, n_blocks, step):
+                blocks = range(first, min(first + step, n_blocks))
+                if self.table.is_sparse:
+                    genes, counts = slice(blocks.start * GENES, blocks.stop * GENES), None
+                    counts = self.table.take(rows[genes])
+                    rows[genes] = np.arange(len(counts))
+                share_blocks(task, blocks, effort, workers)

@@ -18,6 +18,9 @@ GENES = _DEPTH * WIDTH
 COLUMNS = 4
 _ROWS_OF_COLUMNS = COLUMNS * _DEPTH
 _SCRATCH_SLOTS = 128
+_CENSUS_SLOTS = 2
+# The exposure of a sample that is left out. With no count, it adds nothing to the likelihood.
+NO_EXPOSURE = 1e-100
 
 
 class Job(NamedTuple):
@@ -32,6 +35,7 @@ class Job(NamedTuple):
     bounds: Any  # group g is order[bounds[g] : bounds[g + 1]]
     design: Any  # (groups, p), with columns that are orthonormal over the samples
     work: Any
+    stop: Any  # one number, which another thread raises to abandon the work
 
 
 class Block(NamedTuple):
@@ -48,17 +52,20 @@ class Block(NamedTuple):
     score: Any
     weight: Any
     spare: Any
+    live: Any  # zero for an empty group; see `_empty`
     beta: Any  # by coefficient
     step: Any
     vector: Any
     factor: Any  # a Cholesky factor; see `_solve`
     scratch: Any
+    census: Any
+    stop: Any
 
 
 def work_slots(n: int, groups: int, width: int) -> int:
     """The slots that `open_block` needs in `Job.work`."""
     coefficients, design = (3 + width) * (width + COLUMNS), groups * width // GENES + 2
-    return 2 * n + 4 * groups + coefficients + _SCRATCH_SLOTS + design
+    return 2 * n + 5 * groups + coefficients + _SCRATCH_SLOTS + _CENSUS_SLOTS + design
 
 
 @jit(inline=True)
@@ -75,6 +82,12 @@ def put(slots: Any, index: int, value: Any) -> None:
 def every(value: float) -> Any:
     """The same value for every gene."""
     return full(value, _DEPTH)
+
+
+@jit(inline=True)
+def stopped(b: Any) -> Any:
+    """Whether to hurry out, since nobody will read the results."""
+    return b.stop[0] != 0.0
 
 
 @jit(inline=True)
@@ -97,9 +110,10 @@ def open_block(job: Any, index: int) -> Any:
     y = advance(job.work, 0)
     exposure = advance(y, n * GENES)
     by_group = advance(exposure, n * GENES)
-    beta, room = advance(by_group, 4 * groups * GENES), (width + COLUMNS) * GENES
+    beta, room = advance(by_group, 5 * groups * GENES), (width + COLUMNS) * GENES
     scratch = advance(beta, (3 + width) * room)
-    design, rows = advance(scratch, _SCRATCH_SLOTS * GENES), advance(job.design, 0)
+    census = advance(scratch, _SCRATCH_SLOTS * GENES)
+    design, rows = advance(census, _CENSUS_SLOTS * GENES), advance(job.design, 0)
     for entry in range(groups * width):
         design[entry] = rows[entry]
     first, order, shared = index * GENES, advance(job.order, 0), len(job.exposure) == 1
@@ -110,12 +124,13 @@ def open_block(job: Any, index: int) -> Any:
             exposures = advance(job.exposure, 0 if shared else job.exposure_rows[first + lane] * n)
             omitted = job.omitted[first + lane]
             for i in range(start, min(start + 64, n)):
-                y[i * GENES + lane] = 0.0 if order[i] == omitted else counts[order[i]]
-                # No count from next to no exposure adds nothing to the likelihood.
-                exposure[i * GENES + lane] = 1e-100 if order[i] == omitted else exposures[order[i]]
+                absent = order[i] == omitted
+                y[i * GENES + lane] = 0.0 if absent else counts[order[i]]
+                exposure[i * GENES + lane] = NO_EXPOSURE if absent else exposures[order[i]]
     return Block(
         n, groups, width, advance(job.bounds, 0), design, y, exposure,
         by_group, advance(by_group, groups * GENES), advance(by_group, 2 * groups * GENES),
-        advance(by_group, 3 * groups * GENES), beta, advance(beta, room),
-        advance(beta, 2 * room), advance(beta, 3 * room), scratch,
+        advance(by_group, 3 * groups * GENES), advance(by_group, 4 * groups * GENES),
+        beta, advance(beta, room), advance(beta, 2 * room), advance(beta, 3 * room),
+        scratch, census, advance(job.stop, 0),
     )  # fmt: skip

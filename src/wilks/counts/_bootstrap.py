@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wilks._arrays import Floats, Integers
-from wilks._compiled.threads import Workers
 from wilks.counts._batch import Batch
 from wilks.counts._dispersion import Dispersions
 from wilks.counts._draws import draw_counts
-from wilks.counts._estimates import estimate, fitted_means
-from wilks.counts._glm import NOT_CONVERGED
+from wilks.counts._estimates import Rates, estimate, fitted_rates
 from wilks.counts._hypothesis import Hypothesis
 from wilks.counts._table import Table
+from wilks.counts._workers import GeneWorkers
 from wilks.inference.sequential import sequential_pvalues
 
 _VALUES_PER_ROUND = 500_000
@@ -26,7 +25,7 @@ class GeneBootstrap:
     batch: Batch  # without its counts, which workers do not need
     dispersions: Dispersions
     null_dispersions: Floats
-    coefficients: Floats
+    null_rates: Rates
     statistics: Floats
     n_boot: int
     enough_hits: int
@@ -42,9 +41,8 @@ class GeneBootstrap:
         return np.column_stack(found)
 
     def _draw(self, seed: int, genes: Integers, start: int, stop: int) -> Floats:
-        hypothesis, batch, alone = self.hypothesis, self.batch, Workers(1)
-        basis = hypothesis.basis[:, : hypothesis.reduced]
-        means = fitted_means(batch.subset(genes), basis, self.coefficients[:, genes])
+        hypothesis, batch, alone = self.hypothesis, self.batch, GeneWorkers(1)
+        means = batch.subset(genes).exposures() * self.null_rates.of(genes)
         source = np.repeat(np.arange(len(genes)), stop - start)
         keys = ((batch.rows[genes, None] << 32) + np.arange(start, stop)).ravel().astype(np.uint64)
         counts = draw_counts(means, self.null_dispersions[genes], source, seed, keys)
@@ -54,8 +52,7 @@ class GeneBootstrap:
         )
         refitted = self.dispersions.again(replicates, genes[source], hypothesis.groups, alone)
         found = hypothesis.statistics(replicates, refitted, alone)
-        failed = np.maximum(found.full.status, found.reduced.status) == NOT_CONVERGED
-        return np.where(failed, np.nan, found.values).reshape(len(genes), -1)
+        return np.where(found.failed, np.nan, found.values).reshape(len(genes), -1)
 
 
 def plan_bootstrap(
@@ -65,7 +62,7 @@ def plan_bootstrap(
     statistics: Floats,
     n_boot: int,
     enough_hits: int,
-    workers: Workers,
+    workers: GeneWorkers,
 ) -> GeneBootstrap:
     """Replicates come from the reduced fit, with a dispersion estimated under it.
 
@@ -74,13 +71,14 @@ def plan_bootstrap(
     unbiased = (
         replace(dispersions, method="cox-reid") if dispersions.method == "ml" else dispersions
     )
-    null = unbiased.again(batch, slice(None), hypothesis.reduced_groups, workers)
+    groups = hypothesis.reduced_groups
+    null = unbiased.again(batch, slice(None), groups, workers)
     return GeneBootstrap(
         hypothesis=hypothesis,
         batch=replace(batch, table=Table(np.zeros((0, len(hypothesis.basis))))),
         dispersions=dispersions,
         null_dispersions=null.values,
-        coefficients=estimate(batch, hypothesis.reduced_groups, null, workers).coefficients,
+        null_rates=fitted_rates(batch, groups, estimate(batch, groups, null, workers), workers),
         statistics=statistics,
         n_boot=n_boot,
         enough_hits=enough_hits,

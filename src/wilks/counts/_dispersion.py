@@ -8,13 +8,15 @@ import pandas as pd
 
 from wilks._arguments import choice
 from wilks._arrays import Floats
-from wilks._compiled.threads import Workers
+from wilks._design.labels import by_label
 from wilks._text import counted
 from wilks.counts import _profile
 from wilks.counts._batch import Batch, Groups, from_blocks, new_blocks
 from wilks.counts._estimate import best_dispersions
 from wilks.counts._experiment import Experiment
+from wilks.counts._layout import as_floats, as_series
 from wilks.counts._prior import Prior, fit_prior, weigh
+from wilks.counts._workers import GeneWorkers
 
 METHODS = ("shared", "cox-reid", "ml")
 # Sharing needs this many genes with ten reads or more.
@@ -41,6 +43,11 @@ class Dispersions:
     posterior: Posterior | None = None
 
     @property
+    def is_own(self) -> bool:
+        """Whether each gene's value rests on its own counts alone."""
+        return self.method in ("cox-reid", "ml")
+
+    @property
     def trend(self) -> Floats | None:
         """The centre of each gene's prior, if dispersions are shared."""
         if self.posterior is None:
@@ -55,7 +62,9 @@ class Dispersions:
             return lower
         return self.values if self.method == "fixed" else 0.25 * self.values
 
-    def again(self, batch: Batch, which: Any, groups: Groups, workers: Workers) -> "Dispersions":
+    def again(
+        self, batch: Batch, which: Any, groups: Groups, workers: GeneWorkers
+    ) -> "Dispersions":
         """The same treatment of other counts, or another design, for the genes `which`."""
         if self.method == "fixed":
             return Dispersions("fixed", self.values[which])
@@ -64,7 +73,7 @@ class Dispersions:
 
 
 def estimate_dispersions(
-    batch: Batch, groups: Groups, method: str, workers: Workers, prior: Prior | None = None
+    batch: Batch, groups: Groups, method: str, workers: GeneWorkers, prior: Prior | None = None
 ) -> Dispersions:
     """Estimate under the whole design. Shared ones fit their prior, unless it is given."""
     if method != "shared":
@@ -91,18 +100,22 @@ def read_dispersion(dispersion: Any, experiment: Experiment) -> str | Dispersion
         return "cox-reid" if method == "shared" and few else method
     arrangement = experiment.arrangement
     genes = arrangement.genes
-    labelled = isinstance(dispersion, pd.Series) and not isinstance(dispersion.index, pd.RangeIndex)
-    if labelled and not isinstance(genes, pd.RangeIndex) and not dispersion.index.equals(genes):
-        dispersion = dispersion[~dispersion.index.duplicated()].reindex(genes)
-    values = np.array(dispersion, dtype=np.float64)
-    if values.shape == (len(arrangement.listed_genes),):
-        values = values[arrangement.gene_positions]
-    if values.shape not in ((), (len(genes),)):
-        raise ValueError(
-            f"dispersion has shape {values.shape}. Give one value, or one for each of the "
-            f"{counted(len(genes), 'gene')}."
+    dispersion = as_series(dispersion)
+    if isinstance(dispersion, pd.Series) and arrangement.needs_matching(dispersion.index):
+        # Genes without a count need no entry.
+        values = as_floats(
+            by_label(dispersion, genes[experiment.active], "dispersion"), "dispersion"
         )
-    values = np.broadcast_to(values, len(genes))[experiment.active]
+    else:
+        values = as_floats(dispersion, "dispersion")
+        if values.shape == (len(arrangement.listed_genes),):
+            values = values[arrangement.gene_positions]
+        if values.shape not in ((), (len(genes),)):
+            raise ValueError(
+                f"dispersion has shape {values.shape}. Give one value, or one for each of the "
+                f"{counted(len(genes), 'gene')}."
+            )
+        values = np.broadcast_to(values, len(genes))[experiment.active]
     if (bad := np.flatnonzero(~((values >= 0) & (values <= _LARGEST)))).size:
         gene = genes[experiment.active[bad[:1]]].tolist()[0]
         raise ValueError(

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wilks._arrays import Floats, Integers
-from wilks._compiled.threads import Workers
-from wilks.counts import _estimate
+from wilks._arrays import Booleans, Floats, Integers
+from wilks.counts import _empty, _estimate
 from wilks.counts._batch import Batch, Groups, from_blocks, new_blocks, to_blocks
 from wilks.counts._dispersion import Dispersions
-from wilks.counts._glm import ON_BOUNDARY
+from wilks.counts._glm import LARGEST_LOG, NOT_CONVERGED, ON_BOUNDARY
+from wilks.counts._workers import GeneWorkers
 
 # Added to each count, only to report a finite fold change where the estimate is infinite.
 _PSEUDO_COUNT = 0.125
@@ -22,6 +22,9 @@ class Estimates:
     deviance: Floats  # half of it
     saturated: Floats  # zero unless the log-likelihood was asked for
     status: Floats
+    live_samples: Floats  # those outside empty groups
+    live_rank: Floats  # of the fitted columns, on those samples
+    spare_rank: Floats  # what the design's other columns add to it
     coefficients: Floats  # (p, genes), of the orthonormal design
     wald: Floats
     variances: Floats  # (contrasts, genes)
@@ -33,12 +36,20 @@ class Estimates:
     def loglik(self) -> Floats:
         return self.saturated - self.deviance
 
+    @property
+    def residual_df(self) -> Floats:
+        return self.live_samples - self.live_rank
+
+    @property
+    def failed(self) -> Booleans:
+        return np.asarray(self.status == NOT_CONVERGED)
+
 
 def estimate(
     batch: Batch,
     groups: Groups,
     dispersions: Dispersions,
-    workers: Workers,
+    workers: GeneWorkers,
     *,
     p: int | None = None,
     contrasts: Floats | None = None,
@@ -57,10 +68,14 @@ def estimate(
     options = p, reduced, added, loglik, contrasts
     batch.run(_estimate.estimate, groups, options, [alphas, out, distances], workers)
     slots = from_blocks(out, len(batch))
+    status, live = slots[_estimate.STATUS], slots[_estimate.LIVE_SAMPLES]
     return Estimates(
         deviance=slots[_estimate.DEVIANCE],
         saturated=slots[_estimate.SATURATED],
-        status=slots[_estimate.STATUS],
+        status=np.where(live < len(groups.order), np.maximum(status, ON_BOUNDARY), status),
+        live_samples=live,
+        live_rank=slots[_estimate.LIVE_RANK],
+        spare_rank=slots[_estimate.SPARE_RANK],
         coefficients=slots[first : first + p],
         wald=slots[_estimate.WALD],
         variances=slots[first + p :],
@@ -70,31 +85,73 @@ def estimate(
     )
 
 
+def lacks_dispersion(dispersions: Dispersions, fitted: Estimates) -> Booleans:
+    """The genes that must find their own dispersion, but whose empty groups leave no residual."""
+    return (fitted.residual_df < 1) & dispersions.is_own
+
+
+def _describe_empty(
+    batch: Batch, groups: Groups, contrasts: Floats, n_groups: int, workers: GeneWorkers
+) -> list[Floats]:
+    arrays = [new_blocks(len(batch), slots) for slots in (n_groups, len(contrasts))]
+    batch.run(_empty.describe_empty, groups, [np.array(contrasts, order="C")], arrays, workers)
+    return [from_blocks(array, len(batch)) for array in arrays]
+
+
 def log2_contrasts(
     batch: Batch,
     groups: Groups,
     dispersions: Dispersions,
     fitted: Estimates,
     contrasts: Floats,
-    workers: Workers,
+    workers: GeneWorkers,
+    reduced: int = 0,
 ) -> tuple[Floats, Floats]:
-    """The contrasts that `fitted` was given, and their standard errors, (contrasts, genes)."""
+    """The contrasts that `fitted` was given, and their standard errors, (contrasts, genes).
+
+    An infinite one is shown as finite, and one that not even a sign is known of as NaN.
+    """
     values, variances = contrasts @ fitted.coefficients, fitted.variances.copy()
     if (edge := np.flatnonzero(fitted.status == ON_BOUNDARY)).size:
-        fixed = Dispersions("fixed", dispersions.values[edge])
+        genes, fixed = batch.subset(edge), Dispersions("fixed", dispersions.values[edge])
+        _, kinds = _describe_empty(genes, groups, contrasts, 0, workers)
         finite = estimate(
-            batch.subset(edge), groups, fixed, workers, contrasts=contrasts, added=_PSEUDO_COUNT
+            genes, groups, fixed, workers, contrasts=contrasts, reduced=reduced, added=_PSEUDO_COUNT
         )
-        # A contrast that does not involve the zeros keeps its maximum-likelihood value.
-        infinite = variances[:, edge] > 10 * finite.variances
-        values[:, edge] = np.where(infinite, contrasts @ finite.coefficients, values[:, edge])
-        variances[:, edge] = np.where(infinite, finite.variances, variances[:, edge])
+        # Rates that were still falling when the fit stopped show as huge variances.
+        falling = (fitted.wald[edge] < 0) & (variances[:, edge] > 10 * finite.variances)
+        infinite = (kinds == _empty.INFINITE) | falling
+        shown = contrasts @ finite.coefficients, finite.variances
+        for array, stand_in in zip((values, variances), shown, strict=True):
+            known = np.where(infinite, stand_in, array[:, edge])
+            array[:, edge] = np.where(kinds == _empty.UNDETERMINED, np.nan, known)
+    values[:, fitted.failed] = np.nan
+    variances[:, fitted.failed | lacks_dispersion(dispersions, fitted)] = np.nan
     return values / np.log(2), np.sqrt(variances) / np.log(2)
 
 
-def fitted_means(batch: Batch, basis: Floats, coefficients: Floats) -> Floats:
-    """Shape (genes, samples). Unlike BLAS, einsum rounds each gene alike in any batch."""
-    means: Floats = batch.exposures() * np.exp(
-        np.minimum(np.einsum("ag,ia->gi", coefficients, basis), 200.0)
-    )
-    return means
+@dataclass(frozen=True, slots=True, eq=False)
+class Rates:
+    """Each gene's fitted mean for each unit of exposure."""
+
+    basis: Floats
+    coefficients: Floats
+    live: Booleans  # (patterns, samples); the first has no empty group
+    patterns: Integers  # of each gene
+
+    def of(self, genes: Integers | slice = slice(None)) -> Floats:
+        """Shape (genes, samples). Unlike BLAS, einsum rounds each gene alike in any batch."""
+        logs = np.einsum("ag,ia->gi", self.coefficients[:, genes], self.basis)
+        return np.asarray(np.exp(np.minimum(logs, LARGEST_LOG)) * self.live[self.patterns[genes]])
+
+
+def fitted_rates(batch: Batch, groups: Groups, fitted: Estimates, workers: GeneWorkers) -> Rates:
+    """The rates of a fit of the whole design, which are exactly zero in empty groups."""
+    n_groups, p = groups.design.shape
+    membership = np.repeat(np.arange(n_groups), np.diff(groups.bounds))[np.argsort(groups.order)]
+    edge = np.flatnonzero(fitted.live_samples < len(membership))
+    live, patterns = np.ones((len(edge) + 1, n_groups), bool), np.zeros(len(batch), np.int64)
+    if edge.size:
+        found, _ = _describe_empty(batch.subset(edge), groups, np.zeros((0, p)), n_groups, workers)
+        live[1:], patterns[edge] = found.T, np.arange(1, len(live))
+    return Rates(groups.design[membership], fitted.coefficients, live[:, membership], patterns)

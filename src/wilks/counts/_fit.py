@@ -1,8 +1,9 @@
 """A negative binomial model fitted to every gene."""
 
 import hashlib
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,24 +11,34 @@ import pandas as pd
 
 from wilks._arguments import Seed, seed_from
 from wilks._arrays import Floats, frozen, spread_picks
-from wilks._compiled.threads import Workers
 from wilks._design import Design, read_contrast
 from wilks._design.matrix import from_columns
 from wilks._text import Displayed, counted, summary
 from wilks.counts._batch import Groups, group_samples
 from wilks.counts._dispersion import FEWEST_TO_SHARE, Dispersions, estimate_dispersions
-from wilks.counts._estimates import Estimates, estimate, fitted_means, log2_contrasts
+from wilks.counts._estimates import (
+    Estimates,
+    estimate,
+    fitted_rates,
+    lacks_dispersion,
+    log2_contrasts,
+)
 from wilks.counts._experiment import Experiment
-from wilks.counts._glm import NOT_CONVERGED
-from wilks.counts._hypothesis import difference, form_hypothesis
+from wilks.counts._hypothesis import Hypothesis, difference, form_hypothesis
 from wilks.counts._layout import MOST_DENSE_VALUES
 from wilks.counts._result import CountTest
 from wilks.counts._simulate import draw_table
-from wilks.counts._test import read_options, run_test
+from wilks.counts._test import DEFAULT_N_BOOT, TestOptions, read_options, run_test
+from wilks.counts._workers import GeneWorkers, Settings
+from wilks.inference._checkpoint import identify
 from wilks.inference._replication import Execution
 from wilks.inference.criteria import HasCriteria
 
 _MOST_DENSE_FROM_SPARSE = MOST_DENSE_VALUES // 5
+_QUIET = Settings(n_jobs=1, progress=False)
+# Samples pass for Poisson if a typical well-expressed gene exceeds that variance by under this.
+_LEAST_EXCESS_VARIANCE = 0.15
+_WELL_EXPRESSED = 10
 
 
 class CountFingerprint(NamedTuple):
@@ -46,7 +57,7 @@ class CountFit(HasCriteria, Displayed):
     _experiment: Experiment
     _design: Design
     _dispersions: Dispersions
-    _n_jobs: int | None
+    _settings: Settings
     _wanted_sharing: bool = False
     _borrowed: bool = False  # the dispersions are those of a larger model
 
@@ -75,16 +86,23 @@ class CountFit(HasCriteria, Displayed):
 
     @property
     def dispersion(self) -> pd.Series:
-        """NaN for a gene with no counts."""
-        values = self._experiment.for_every_gene(self._dispersions.values)
+        """NaN for a gene with no counts, or with no residuals to find its own from."""
+        values = self._dispersions.values
+        if self._dispersions.is_own:
+            values = np.where(lacks_dispersion(self._dispersions, self._estimates), np.nan, values)
+        values = self._experiment.for_every_gene(values)
         return pd.Series(values, self.genes, name="dispersion")
+
+    @property
+    def _means(self) -> Floats:
+        return self._experiment.means
 
     @cached_property
     def _groups(self) -> Groups:
         return group_samples(self._design.matrix, self._design.basis)
 
     def _estimate(self, *, cooks: bool = False) -> Estimates:
-        with Workers(self._n_jobs) as workers:
+        with GeneWorkers(*self._settings) as workers:
             return estimate(
                 self._experiment.batch,
                 self._groups,
@@ -102,7 +120,7 @@ class CountFit(HasCriteria, Displayed):
     @cached_property
     def _coefficients(self) -> tuple[Floats, Floats]:
         batch, rows = self._experiment.batch, self._design.inverse_triangle
-        with Workers(self._n_jobs) as workers:
+        with GeneWorkers(*self._settings) as workers:
             return log2_contrasts(
                 batch, self._groups, self._dispersions, self._estimates, rows, workers
             )
@@ -114,7 +132,7 @@ class CountFit(HasCriteria, Displayed):
 
     @property
     def coef(self) -> pd.DataFrame:
-        """The coefficients, on the log2 scale."""
+        """The coefficients, on the log2 scale; NaN where the gene's counts do not determine one."""
         return self._table(self._coefficients[0], self._design.names)
 
     @property
@@ -141,9 +159,10 @@ class CountFit(HasCriteria, Displayed):
     def fitted(self) -> pd.DataFrame:
         """The fitted mean of every count."""
         self._require_room()
-        means = fitted_means(
-            self._experiment.batch, self._design.basis, self._estimates.coefficients
-        )
+        batch = self._experiment.batch
+        with GeneWorkers(*self._settings) as workers:
+            rates = fitted_rates(batch, self._groups, self._estimates, workers)
+        means = batch.exposures() * rates.of()
         return self._table(means.T, self.samples, 0.0)
 
     @property
@@ -154,7 +173,9 @@ class CountFit(HasCriteria, Displayed):
 
     @property
     def loglik(self) -> Floats:
-        return frozen(self._experiment.for_every_gene(self._estimates.loglik, 0.0))
+        """NaN for a gene that has not converged."""
+        values = np.where(self._estimates.failed, np.nan, self._estimates.loglik)
+        return frozen(self._experiment.for_every_gene(values, 0.0))
 
     @property
     def n_params(self) -> int:
@@ -167,7 +188,7 @@ class CountFit(HasCriteria, Displayed):
 
     @property
     def converged(self) -> Any:
-        return self._experiment.for_every_gene(self._estimates.status, 0.0) != NOT_CONVERGED
+        return ~self._experiment.for_every_gene(self._estimates.failed, False)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -179,7 +200,18 @@ class CountFit(HasCriteria, Displayed):
                 f"Fewer than {FEWEST_TO_SHARE} genes have ten reads, too few to share dispersions, "
                 "so each has its own Cox-Reid estimate."
             )
+        if self._looks_poisson():
+            notes.append(
+                "The samples vary no more than Poisson noise, as technical replicates and copies "
+                "do. If they are such, the p-values say nothing about biological variation."
+            )
         return tuple(notes)
+
+    def _looks_poisson(self) -> bool:
+        means = np.exp(self._experiment.batch.log_means)
+        excess = (self._dispersions.values * means)[means >= _WELL_EXPRESSED]
+        judged = self._dispersions.method != "fixed" and len(excess) >= FEWEST_TO_SHARE
+        return judged and bool(np.median(excess) < _LEAST_EXCESS_VARIANCE)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for every gene: its mean, dispersion, log-likelihood and coefficients."""
@@ -204,26 +236,26 @@ class CountFit(HasCriteria, Displayed):
         self,
         contrast: Any,
         *,
+        at: Mapping[Hashable, Any] | None = None,
         adjust: str | None = "bh",
         reference: str = "auto",
-        n_boot: int = 999,
+        n_boot: int = DEFAULT_N_BOOT,
         rng: Seed | None = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
-    ) -> CountTest:
+    ) -> "CountTest[CountFit]":
         """Wald tests of a contrast, with the options and calibration of `counts.lrt`.
 
         Where an estimate is infinite the Wald statistic means nothing, and the likelihood ratio
-        takes its place.
+        takes its place. `at` picks levels or values of what interacts with a factor's contrast.
         """
         options = read_options(
             reference, adjust, n_boot, rng, True, Execution(n_jobs=n_jobs, progress=progress)
         )
         hypothesis = form_hypothesis(
-            self._design, read_contrast(contrast, self._design), by_wald=True
+            self._design, read_contrast(contrast, self._design, at), by_wald=True
         )
-        with Workers(self._n_jobs if n_jobs is None else n_jobs) as workers:
-            return run_test(self._with_own_dispersions(workers), hypothesis, None, options, workers)
+        return self._test(hypothesis, None, options)
 
     def simulate(self, rng: Seed | None = None) -> pd.DataFrame:
         """Counts drawn from the fit."""
@@ -231,10 +263,11 @@ class CountFit(HasCriteria, Displayed):
         return draw_table(self.fitted, dispersions, seed_from(rng))
 
     def refit(self, data: Any) -> "CountFit":
-        """The same model and size factors, for other counts laid out as `simulate` gives them."""
-        return self._refitted(
-            self._experiment.with_counts(np.asarray(data, dtype=np.float64)), self._design
-        )
+        """The same model and size factors, for other counts.
+
+        A data frame is matched by label. An array has genes in its rows, as `simulate` gives.
+        """
+        return self._refitted(self._experiment.read_counts(data), self._design)
 
     def _refitted(self, experiment: Experiment, design: Design) -> "CountFit":
         method = self._dispersions.method
@@ -245,13 +278,13 @@ class CountFit(HasCriteria, Displayed):
             )
         else:
             groups = group_samples(design.matrix, design.basis)
-            dispersions = estimate_dispersions(experiment.batch, groups, method, Workers(1))
-        return CountFit(experiment, design, dispersions, 1, self._wanted_sharing)
+            dispersions = estimate_dispersions(experiment.batch, groups, method, GeneWorkers(1))
+        return CountFit(experiment, design, dispersions, _QUIET, self._wanted_sharing)
 
     @property
     def estimates(self) -> pd.Series:
         """`coef`, by gene and coefficient, for `wilks.bootstrap`."""
-        index = pd.MultiIndex.from_product([self.genes, self._design.names])
+        index = pd.MultiIndex.from_product([self.genes.to_flat_index(), self._design.names])
         return pd.Series(self.coef.to_numpy().ravel(), index)
 
     def bootstrap_fit(self, kind: str, rng: np.random.Generator) -> "CountFit":
@@ -275,7 +308,7 @@ class CountFit(HasCriteria, Displayed):
         # Counts that equal their means have these very estimates.
         experiment = experiment.with_counts(self.fitted.to_numpy()[:, picks])
         values = self._experiment.for_every_gene(self._dispersions.values, 0.0)[experiment.active]
-        return CountFit(experiment, design, Dispersions(self._dispersions.method, values), 1)
+        return CountFit(experiment, design, Dispersions(self._dispersions.method, values), _QUIET)
 
     def _with_samples(self, picks: Any) -> tuple[Experiment, Design]:
         self._require_room()
@@ -304,20 +337,33 @@ class CountFit(HasCriteria, Displayed):
         rng: Seed | None,
         stop_early: bool | int | None,
         adjust: str | None = "bh",
-    ) -> CountTest:
+    ) -> "CountTest[CountFit]":
         """This design against the alternative's, at the latter's dispersions, for `wilks.lrt`."""
         options = read_options(reference, adjust, n_boot, rng, stop_early, execution)
         full = alternative._design
         hypothesis = form_hypothesis(full, difference(full, self._design))
-        with Workers(execution.n_jobs) as workers:
-            fit = alternative._with_own_dispersions(workers)
-            return run_test(fit, hypothesis, self._design, options, workers)
+        return alternative._test(hypothesis, self._design, options)
 
-    def _at(self, design: Design, dispersions: Dispersions) -> "CountFit":
-        """A smaller model, at dispersions found elsewhere."""
-        return replace(self, _design=design, _dispersions=dispersions, _borrowed=True)
+    def _test(
+        self, hypothesis: Hypothesis, reduced: Design | None, options: TestOptions
+    ) -> "CountTest[CountFit]":
+        asked = options.execution.n_jobs, options.execution.progress
+        n_jobs = self._settings.n_jobs if asked[0] is None else asked[0]
+        progress = self._settings.progress if asked[1] is None else asked[1]
+        with GeneWorkers(n_jobs, progress) as workers:
+            fit = self._with_own_dispersions(workers)
+            identity = partial(identify, "counts", fit)
+            findings, dispersions = run_test(
+                fit._experiment, fit._dispersions, hypothesis, options, workers, identity
+            )
+        if reduced is None:
+            names = tuple(f"x{column}" for column in range(hypothesis.reduced))
+            label = f"{' and '.join(hypothesis.labels)} at zero"
+            reduced = from_columns(label, hypothesis.basis[:, : hypothesis.reduced], names)
+        null = replace(fit, _design=reduced, _dispersions=dispersions, _borrowed=True)
+        return CountTest(**vars(findings), null=null, alternative=fit)
 
-    def _with_own_dispersions(self, workers: Workers) -> "CountFit":
+    def _with_own_dispersions(self, workers: GeneWorkers) -> "CountFit":
         method = self._dispersions.method
         if not self._borrowed or method == "fixed":
             return self

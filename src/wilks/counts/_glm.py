@@ -11,8 +11,16 @@ from typing import Any
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import anywhere, maximum, minimum, where
 from wilks._compiled.special import exp, log, log_ratio, stirling_error
-from wilks.counts._block import every, get, put
-from wilks.counts._solve import factorise, half_log_determinant, project, solve, squared_length
+from wilks.counts._block import every, get, put, stopped
+from wilks.counts._empty import RANK, any_empty, find_empty, weigh_empty
+from wilks.counts._solve import (
+    factorise,
+    half_log_determinant,
+    predict,
+    project,
+    solve,
+    squared_length,
+)
 
 # Stands for the Poisson's zero, which the formulas reach only in the limit.
 LEAST_DISPERSION = 1e-30
@@ -21,6 +29,7 @@ CONVERGED, ON_BOUNDARY, NOT_CONVERGED = 0.0, 1.0, 2.0
 _MOST_ITERATIONS = 200
 _LONGEST_STEP = 4.0  # in any group's log rate
 _STILL_MOVING = 0.3
+LARGEST_LOG = 200.0
 # One logarithm serves this many factors 1 + dispersion * count, which the limits keep under 1e27.
 _FACTORS = 11
 _LOG_2_PI = math.log(2.0 * math.pi)
@@ -34,7 +43,7 @@ def saturated(b: Any, alpha: Any, complete: bool) -> Any:
     """
     size = 1.0 / alpha
     at_zero, loglik, product = stirling_error(size), every(0.0), every(1.0)
-    for i in range(b.n):
+    for i in range(0 if stopped(b) else b.n):
         y = get(b.y, i)
         positive = y > 1e-30
         if anywhere(positive):
@@ -50,30 +59,30 @@ def saturated(b: Any, alpha: Any, complete: bool) -> Any:
     return loglik
 
 
-@jit(inline=True)
-def _predict(b: Any, p: int, g: int, coefficients: Any) -> Any:
-    value = every(0.0)
-    for a in range(p):
-        value += b.design[g * b.width + a] * get(coefficients, a)
-    return value
-
-
 @jit(helper=True)
 def _set_rates(b: Any, p: int) -> None:
     for g in range(b.groups):
-        put(b.rate, g, exp(minimum(maximum(_predict(b, p, g, b.beta), -200.0), 200.0)))
+        log_rate = minimum(maximum(predict(b, p, g, b.beta), -LARGEST_LOG), LARGEST_LOG)
+        put(b.rate, g, get(b.live, g) * exp(log_rate))
 
 
 @jit(helper=True)
 def start(b: Any, p: int) -> None:
-    """Start from least squares on the groups' log rates."""
+    """Set the empty groups aside, and guess the coefficients."""
+    find_empty(b, p)
+    guess(b, p)
+
+
+@jit(helper=True)
+def guess(b: Any, p: int) -> None:
+    """Least squares on the groups' log rates."""
     for g in range(b.groups):
         count, exposure = every(0.0), every(0.0)
         for i in range(b.bounds[g], b.bounds[g + 1]):
             count += get(b.y, i)
             exposure += get(b.exposure, i)
         # Where each group has its own coefficient, this is the Poisson maximum itself.
-        count = maximum(count, 1e-9 if p == b.groups else 0.3)
+        count = where(count > 0.0, maximum(count, 1e-9 if p == b.groups else 0.3), 0.3)
         rate = where(exposure > 1e-90, count / exposure, 1.0)
         put(b.spare, g, (b.bounds[g + 1] - b.bounds[g]) * log(rate))
     project(b, p, b.spare, b.beta)
@@ -119,16 +128,18 @@ def maximise(b: Any, p: int, alpha: Any, tolerance: float, relative: float) -> t
     for iteration in range(_MOST_ITERATIONS):
         active = status == NOT_CONVERGED
         _set_rates(b, p)
-        if not anywhere(active):
+        if stopped(b) or not anywhere(active):
             break
         deviance = _evaluate(b, alpha)
         better = deviance < best * (1.0 + 1e-12) + 1e-12
+        if any_empty(b):
+            weigh_empty(b)
         noise = 1e-15 * factorise(b, p)
         project(b, p, b.score, b.vector)
         gain = 0.5 * solve(b, p)
         reach = every(0.0)
         for g in range(b.groups):
-            reach = maximum(abs(_predict(b, p, g, b.vector)), reach)
+            reach = maximum(get(b.live, g) * abs(predict(b, p, g, b.vector)), reach)
         best = where(better, deviance, best)
         # However loose the tolerance, a vanishing rate must get under the floor in `inform`.
         enough = where(reach > _STILL_MOVING, min(tolerance, 1e-6), tolerance + relative * best)
@@ -143,7 +154,7 @@ def maximise(b: Any, p: int, alpha: Any, tolerance: float, relative: float) -> t
             put(b.step, a, step)
             put(b.beta, a, get(b.beta, a) + where(active, where(better, step, -step), 0.0))
         result = where(active, where(better & settled, deviance - gain, best), result)
-        # A rate that still moves, with nothing left to gain, is on its way to zero.
+        # A rate that still moves, with nothing left to gain, is as good as zero.
         status = where(
             active & settled, where(reach > _STILL_MOVING, ON_BOUNDARY, CONVERGED), status
         )
@@ -152,23 +163,30 @@ def maximise(b: Any, p: int, alpha: Any, tolerance: float, relative: float) -> t
 
 @jit(helper=True)
 def inform(b: Any, p: int, alpha: Any) -> Any:
-    """Factor the expected information at `rate`; return half its log determinant."""
-    # This floor, usually 1e-4, keeps the Cox-Reid term finite where a group is all zeros.
+    """Factor the expected information at `rate`; return half its log determinant.
+
+    Dimensions that only empty groups span add a constant, whatever the dispersion.
+    """
+    # This floor, usually 1e-4, keeps the Cox-Reid term steady where a rate is as good as zero.
     least = 0.01 / maximum(alpha, max(b.n, 100))
     for g in range(b.groups):
         rate, weight = get(b.rate, g), every(0.0)
         for i in range(b.bounds[g], b.bounds[g + 1]):
             mean = get(b.exposure, i) * rate
             weight += maximum(mean / (1.0 + alpha * mean), least)
-        put(b.weight, g, weight)
+        put(b.weight, g, get(b.live, g) * weight)
+    lost = every(0.0)
+    if any_empty(b):
+        lost = 0.5 * (p - get(b.census, RANK)) * log(weigh_empty(b))
     factorise(b, p)
-    return half_log_determinant(b, p)
+    return half_log_determinant(b, p) - lost
 
 
 @jit(inline=True)
 def wald(b: Any, reduced: int, p: int, status: Any) -> Any:
     """After `inform`: the Wald statistic for the coefficients from `reduced` on being zero.
 
-    It is -1 where an estimate is infinite. Callers put the likelihood ratio in its place.
+    It is -1 where a rate is still falling. Callers put the likelihood ratio in its place, and also
+    where the full model has empty groups that the reduced one has not.
     """
     return where(status == ON_BOUNDARY, -1.0, squared_length(b, reduced, p))

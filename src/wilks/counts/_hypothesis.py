@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
-from wilks._arrays import Floats
-from wilks._compiled.threads import Workers
+from wilks._arrays import Booleans, Floats
 from wilks._design import Contrast, Design, contains, dropped_contrast
 from wilks._design.contrasts import labelled
 from wilks._design.spaces import complete, orthonormalise
@@ -15,6 +14,7 @@ from wilks.counts._batch import Batch, Groups, from_blocks, group_samples, new_b
 from wilks.counts._dispersion import Dispersions
 from wilks.counts._estimates import Estimates, estimate
 from wilks.counts._profile import integrate_tests
+from wilks.counts._workers import GeneWorkers
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -25,6 +25,22 @@ class Statistics:
     reduced: Estimates
     reduced_dispersions: Dispersions
     values: Floats
+
+    @property
+    def df(self) -> Floats:
+        """Samples that even the reduced fit sends to zero say nothing about the hypothesis."""
+        return self.reduced.spare_rank
+
+    @property
+    def failed(self) -> Booleans:
+        return self.full.failed | self.reduced.failed
+
+    def pvalues(self, residual_df: Floats | None = None) -> Floats:
+        """From the chi-square, which takes the dispersions as known, or else from the F law."""
+        df = np.maximum(self.df, 1)
+        if residual_df is None:
+            return chdtrc(df, self.values)
+        return np.asarray(fdtrc(df, np.maximum(residual_df, 1), self.values / df), np.float64)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -46,7 +62,9 @@ class Hypothesis:
     def reduced_groups(self) -> Groups:
         return self.groups._replace(design=self.groups.design[:, : self.reduced].copy())
 
-    def statistics(self, batch: Batch, dispersions: Dispersions, workers: Workers) -> Statistics:
+    def statistics(
+        self, batch: Batch, dispersions: Dispersions, workers: GeneWorkers
+    ) -> Statistics:
         """Fit both models. They share each gene's dispersion, unless it is maximised in each."""
         own = dispersions.method == "ml"
         full = estimate(
@@ -64,16 +82,13 @@ class Hypothesis:
         gain = (reduced.deviance - full.deviance) + (full.saturated - reduced.saturated)
         values = 2.0 * np.maximum(gain, 0.0)
         if self.by_wald:
-            values = np.where(full.wald < 0, values, full.wald)
+            infinite = (full.wald < 0) | (full.live_samples < reduced.live_samples)
+            values = np.where(infinite, values, full.wald)
         return Statistics(
             full=full, reduced=reduced, reduced_dispersions=dispersions, values=values
         )
 
-    def chi_square(self, statistics: Statistics) -> Floats:
-        """P-values that take the dispersions as known."""
-        return chdtrc(self.df, statistics.values)
-
-    def integrated(self, batch: Batch, dispersions: Dispersions, workers: Workers) -> Floats:
+    def integrated(self, batch: Batch, dispersions: Dispersions, workers: GeneWorkers) -> Floats:
         """P-values averaged over each gene's posterior for its dispersion."""
         assert dispersions.posterior is not None
         arrays = (

@@ -3,13 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from wilks._arrays import Floats
+from wilks._arrays import Floats, Integers
 from wilks._compiled.threads import Workers
+from wilks._text import listed
+from wilks._warnings import DataWarning, warn
 from wilks.counts._layout import Arrangement
 from wilks.counts._table import Table
 
 LARGEST_COUNT = 1e18
+# With fewer genes, counts can look like something else by chance.
+_FEWEST_TO_JUDGE = 20
+_FEWEST_READS_OF_A_COPY = 200
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -22,14 +28,14 @@ class Margins:
     fractional: bool
 
 
-def measure(table: Table, arrangement: Arrangement, workers: Workers) -> Margins:
-    """The table's margins. Raises at the first value that is not a count."""
+def measure(table: Table, arrangement: Arrangement | None, workers: Workers) -> Margins:
+    """The table's margins. With an `arrangement`, raise at the first value that is not a count."""
     m, n = table.shape
 
     def measure_tile(tile: tuple[slice, slice]) -> tuple[Floats, Floats, float, bool]:
         y = table.take(*tile)
         largest = y.max()
-        if not (y.min() >= 0 and largest <= LARGEST_COUNT):
+        if arrangement is not None and not (y.min() >= 0 and largest <= LARGEST_COUNT):
             _refuse(y, tile, arrangement)
         work = y + (y == 0)
         np.log(work, out=work)
@@ -73,12 +79,52 @@ def _refuse(y: Floats, tile: tuple[slice, slice], arrangement: Arrangement) -> N
     )
 
 
-def suspicion(margins: Margins) -> str | None:
+def warn_of_oddities(table: Table, arrangement: Arrangement, margins: Margins) -> None:
+    """Warn of values that are not counts, and of genes or samples that come twice."""
+    genes = arrangement.genes
+    if not genes.is_unique:
+        warn(
+            f"The counts list the gene {listed(genes[genes.duplicated()].unique())} more than "
+            "once. Each row is tested on its own: sum them, or give them their own names.",
+            DataWarning,
+        )
+    if np.count_nonzero(margins.gene_totals) < _FEWEST_TO_JUDGE:
+        return
+    if reason := _suspicion(margins):
+        warn(
+            f"The values do not look like counts: {reason}. The test needs raw counts, whose size "
+            "tells their precision.",
+            DataWarning,
+        )
+    if len(copies := _find_copies(table, margins)):
+        warn(
+            f"The samples {listed(arrangement.sheet.index[copies])} each have exactly the counts "
+            "of another. Copies are not replicates, and make p-values too small: keep one of each.",
+            DataWarning,
+        )
+
+
+def _suspicion(margins: Margins) -> str | None:
     """What the values look like, if not counts."""
-    if len(margins.gene_totals) < 20:
+    totals = margins.sample_totals[margins.sample_totals > 0]
+    if not margins.fractional:
         return None
-    if np.abs(margins.sample_totals / 1e6 - 1).max() < (0.02 if margins.fractional else 0):
+    if np.abs(totals / 1e6 - 1).max() < 0.02:
         return "every sample sums to a million, as TPM or CPM do"
-    if margins.fractional and margins.largest < 30:
+    if len(totals) > 1 and np.ptp(totals) < 1e-3 * totals[0]:
+        return f"they are fractional and every sample sums to {totals[0]:.4g}, as scaled values do"
+    if margins.largest < 30:
         return f"they are fractional and at most {margins.largest:.3g}, as logs are"
     return None
+
+
+def _find_copies(table: Table, margins: Margins) -> Integers:
+    """Samples with the same total, and the same sum under irregular weights."""
+    totals = margins.sample_totals
+    tied = pd.Index(totals).duplicated(keep=False) & (totals >= _FEWEST_READS_OF_A_COPY)
+    if not tied.any():
+        return np.flatnonzero(tied)
+    weights, sums = np.random.default_rng(0).random(table.shape[0]), np.zeros(len(totals))
+    for genes, samples in table.tiles():
+        sums[samples] += (weights[genes, None] * table.take(genes, samples)).sum(axis=0)
+    return np.flatnonzero(tied & pd.Index(sums).duplicated(keep=False))

@@ -10,19 +10,77 @@ from wilks.counts._margins import Margins
 from wilks.counts._table import Table
 
 METHODS = ("median-ratio", "tmm", "total")
-_ENOUGH_GENES = 50
+ENOUGH_GENES = 50
+# Ratios of counts below about this hide gaps in depth, since a zero has no ratio.
+_SMALL_COUNT = 20
+_TINY_COUNT = 3
+# With at most this share of genes lost to zeros, a table is dense however small its counts.
+_FEW_ZEROS = 0.2
+# The most that ratios may understate the log of the gap between the deepest and shallowest samples.
+_HIDDEN_DEPTH = 0.15
+# A well-expressed gene is seen in this share of samples, and is due this count in the shallowest.
+_USUALLY_SEEN, _WELL_EXPRESSED = 0.75, 10
 
 
 def estimate_size_factors(
     table: Table, margins: Margins, method: str, workers: Workers
-) -> tuple[Floats, str | None]:
+) -> tuple[Floats, list[str]]:
     """The factors, and a note if the method had to adapt to the data."""
-    if method == "median-ratio":
-        return _median_ratio(table, margins, workers)
-    depths = margins.sample_totals
+    if method == "total":
+        return _centred(margins.sample_totals), []
+    positives = margins.gene_positives
+    whole = np.flatnonzero(positives == table.shape[1])
+    dense = len(whole) >= (1 - _FEW_ZEROS) * np.count_nonzero(positives)
     if method == "tmm":
-        depths = depths * _trimmed_means(table, margins, workers)
-    return _centred(depths), None
+        factors = _centred(margins.sample_totals * _trimmed_means(table, margins, workers))
+        if not dense and _typical_count(table, margins, np.flatnonzero(positives)) < _SMALL_COUNT:
+            sound = _from_well_expressed(table, margins, workers)
+            if _hides_depth(factors, sound[0]):
+                return sound
+        return factors, []
+    if len(whole) < _enough_genes(margins):
+        return _from_well_expressed(table, margins, workers)
+    factors = _median_ratios(table, margins, whole, workers)
+    if dense or (typical := _typical_count(table, margins, whole)) >= _SMALL_COUNT:
+        return factors, []
+    sound = _from_well_expressed(table, margins, workers)
+    return sound if typical < _TINY_COUNT or _hides_depth(factors, sound[0]) else (factors, [])
+
+
+def _enough_genes(margins: Margins) -> float:
+    return max(min(ENOUGH_GENES, 0.1 * int(np.count_nonzero(margins.gene_positives))), 1)
+
+
+def _typical_count(table: Table, margins: Margins, genes: Integers) -> float:
+    """The median of these genes' positive counts in the shallowest sample."""
+    sample = int(margins.sample_totals.argmin())
+    counts = table.take(genes, slice(sample, sample + 1))
+    return float(np.median(counts[counts > 0]))
+
+
+def _hides_depth(factors: Floats, sound: Floats) -> bool:
+    """Whether the sound factors spread further, along the line that the others take."""
+    ours, theirs = np.log(_centred(factors)), np.log(sound)
+    return bool((ours @ (theirs - ours)) * np.ptp(ours) > _HIDDEN_DEPTH * (ours @ ours))
+
+
+def _from_well_expressed(
+    table: Table, margins: Margins, workers: Workers
+) -> tuple[Floats, list[str]]:
+    """Medians of ratios over genes whose zeros owe nothing to depth, or failing that, totals."""
+    positives, depths = margins.gene_positives, _centred(margins.sample_totals)
+    levels = np.exp(margins.gene_log_totals / np.maximum(positives, 1))
+    genes = np.flatnonzero(
+        (positives >= _USUALLY_SEEN * len(depths)) & (levels * depths.min() >= _WELL_EXPRESSED)
+    )
+    if len(genes) >= _enough_genes(margins):
+        factors = _median_ratios(table, margins, genes, workers)
+        if factors.all():
+            note = (
+                f"Zeros are common, so size factors come from {len(genes):,} well-expressed genes."
+            )
+            return _centred(factors), [note]
+    return depths, ["The counts are too sparse for ratios, so size factors come from totals."]
 
 
 def _centred(factors: Floats) -> Floats:
@@ -42,35 +100,19 @@ def _by_sample(
     return np.concatenate(list(map(task, spans)) if table.is_sparse else workers.map(task, spans))
 
 
-def _median_ratio(table: Table, margins: Margins, workers: Workers) -> tuple[Floats, str | None]:
-    """Anders and Huber (2010): the median ratio to each gene's geometric mean."""
-    n, positives = table.shape[1], margins.gene_positives
-    enough = min(_ENOUGH_GENES, 0.1 * np.count_nonzero(positives))
-    genes, note = np.flatnonzero(positives == n), None
-    if len(genes) < max(enough, 1):
-        # Ratios of small counts say little about depth, so sparse genes stay out.
-        genes = np.flatnonzero((positives >= n / 2) & (margins.gene_totals >= 10 * positives))
-        note = (
-            "Too few genes are free of zeros, so size factors come from the positive counts of "
-            f"{len(genes):,} well-expressed genes."
-        )
-    if len(genes) >= max(enough, 1):
-        scales = np.exp(-margins.gene_log_totals[genes] / positives[genes])
+def _median_ratios(table: Table, margins: Margins, genes: Integers, workers: Workers) -> Floats:
+    """Anders and Huber (2010): the median ratio to each gene's geometric mean.
 
-        def median(counts: Floats, _: slice) -> Floats:
-            ratios = counts * scales
-            ratios.sort(axis=1)
-            zeros, rows = np.count_nonzero(counts == 0, axis=1), np.arange(len(counts))
-            middle = zeros + len(genes) - 1
-            upper = np.minimum((middle + 1) // 2, len(genes) - 1)
-            factors: Floats = np.sqrt(ratios[rows, middle // 2] * ratios[rows, upper])
-            return factors
+    Zeros stay out of the geometric mean, but count in the median.
+    """
+    scales = np.exp(-margins.gene_log_totals[genes] / margins.gene_positives[genes])
 
-        factors = _by_sample(table, genes, median, workers)
-        if factors.all():
-            return factors if note is None else _centred(factors), note
-    note = "The counts are too sparse for medians of ratios, so size factors come from totals."
-    return _centred(margins.sample_totals), note
+    def median(counts: Floats, _: slice) -> Floats:
+        ratios = counts * scales
+        ratios.sort(axis=1)
+        return np.asarray(np.sqrt(ratios[:, (len(genes) - 1) // 2] * ratios[:, len(genes) // 2]))
+
+    return _by_sample(table, genes, median, workers)
 
 
 def _trimmed_means(table: Table, margins: Margins, workers: Workers) -> Floats:

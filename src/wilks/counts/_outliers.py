@@ -4,11 +4,11 @@ import numpy as np
 from scipy.special import fdtrc
 
 from wilks._arrays import Floats, Integers
-from wilks._compiled.threads import Workers
 from wilks.counts._batch import Batch
 from wilks.counts._dispersion import Dispersions
 from wilks.counts._estimates import Estimates, estimate
 from wilks.counts._hypothesis import Hypothesis
+from wilks.counts._workers import GeneWorkers
 
 # Influence is p times Cook's distance. Genes above the first level are examined if they might be
 # discoveries, and those above the second in any case.
@@ -25,36 +25,36 @@ def retest_without_wild_counts(
     dispersions: Dispersions,
     fitted: Estimates,
     pvalues: Floats,
-    workers: Workers,
+    workers: GeneWorkers,
 ) -> tuple[Integers, Floats]:
     """The genes that have a wild count, and their p-values without it."""
-    n, p = hypothesis.basis.shape
-    suspects = np.flatnonzero(fitted.influence > np.where(pvalues < 0.05, _SUSPECT, _GLARING))
-    if not len(suspects) or (n - p < 2 and dispersions.method in ("ml", "cox-reid")):
-        return suspects[:0], pvalues[:0]
+    influential = fitted.influence > np.where(pvalues < 0.05, _SUSPECT, _GLARING)
+    judged = ~np.isnan(pvalues) & (fitted.residual_df >= (2 if dispersions.is_own else 0))
+    suspects = np.flatnonzero(influential & judged)
+    if not len(suspects):
+        return suspects, pvalues[:0]
     whole = batch.subset(suspects)
     rest = whole.without(fitted.influential[suspects])
     others = dispersions.again(rest, suspects, hypothesis.groups, workers)
     with_it, without_it = (estimate(b, hypothesis.groups, others, workers) for b in (whole, rest))
     surprise = 2.0 * np.maximum(with_it.deviance - without_it.deviance, 0.0)
-    certainty = _degrees_of_freedom(others, np.exp(rest.log_means), n - p - 1)
-    wild = np.flatnonzero(fdtrc(1, certainty, surprise) < _WILD / n)
+    certainty = _degrees_of_freedom(
+        others, np.exp(rest.log_means), fitted.residual_df[suspects] - 1
+    )
+    wild = np.flatnonzero(fdtrc(1, certainty, surprise) < _WILD / fitted.live_samples[suspects])
     if not len(wild):
         return wild, pvalues[:0]
     rest = rest.subset(wild)
     others = others.again(rest, wild, hypothesis.groups, workers)
     if others.posterior is not None:
         return suspects[wild], hypothesis.integrated(rest, others, workers)
-    statistics = hypothesis.statistics(rest, others, workers).values
-    return suspects[wild], np.asarray(
-        fdtrc(hypothesis.df, certainty[wild], statistics / hypothesis.df), np.float64
-    )
+    return suspects[wild], hypothesis.statistics(rest, others, workers).pvalues(certainty[wild])
 
 
-def _degrees_of_freedom(dispersions: Dispersions, means: Floats, residual: int) -> Floats:
+def _degrees_of_freedom(dispersions: Dispersions, means: Floats, residual: Floats) -> Floats:
     """How well each gene's variance is known, as the degrees of freedom of an F test."""
     if dispersions.posterior is None:
-        return np.full(len(means), 1e9 if dispersions.method == "fixed" else float(residual))
+        return residual if dispersions.is_own else np.full(len(means), 1e9)
     excess = dispersions.values * means
     error = dispersions.posterior.sd * np.maximum(excess / (1 + excess), 0.3)
     return np.maximum(2.0 / (error**2 + 1e-9), residual + 2.0)

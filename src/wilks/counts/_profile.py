@@ -15,7 +15,8 @@ from wilks._compiled.jit import jit
 from wilks._compiled.lanes import advance, anywhere, maximum, minimum, sqrt, where
 from wilks._compiled.special import chi_square_tail, exp, log, log1p
 from wilks.counts._block import GENES, every, get, open_block, put, slots_of
-from wilks.counts._glm import inform, maximise, saturated, start, wald
+from wilks.counts._empty import RANK, SAMPLES, live_rank
+from wilks.counts._glm import NOT_CONVERGED, guess, inform, maximise, saturated, start, wald
 from wilks.counts._solve import invert, variance_of
 
 _N_NODES = 10
@@ -23,8 +24,8 @@ _N_POINTS = 48
 _NODES = -np.cos(np.pi * np.arange(_N_NODES) / (_N_NODES - 1))
 _TO_POWERS = np.linalg.inv(np.vander(_NODES))
 
-# A profile's slots: the window, the half deviance at the nodes, the likelihood on the grid.
-_LOW, _HIGH, _LARGEST, _OPEN, _DEVIANCES = range(5)
+# A profile's slots: the window, the nodes' worst status and half deviances, the grid's likelihood.
+_LOW, _HIGH, _LARGEST, _OPEN, _STATUS, _DEVIANCES = range(6)
 _LIKELIHOOD = _DEVIANCES + _N_NODES
 PROFILE_SLOTS = _LIKELIHOOD + _N_POINTS
 # What `weigh_prior` returns: derivatives are in the prior's centre c and log scale s.
@@ -41,12 +42,13 @@ _T_CONSTANT = math.gamma(5.5) / (math.gamma(5.0) * math.sqrt(10.0 * math.pi))
 
 @jit(helper=True)
 def dispersion_range(b: Any) -> tuple[Any, Any]:
-    """The largest count, and the highest t worth trying, which grows as a gene gets sparser."""
+    """After `start`: the largest count, and the highest t worth trying, which grows with zeros."""
     largest, positive = every(1.0), every(0.0)
     for i in range(b.n):
         largest = maximum(get(b.y, i), largest)
         positive += where(get(b.y, i) > 0.0, 1.0, 0.0)
-    return largest, 4.0 + maximum(log(b.n / maximum(positive, 1.0)) - 1.0, 0.0)
+    sparsity = maximum(get(b.census, SAMPLES), 1.0) / maximum(positive, 1.0)
+    return largest, 4.0 + maximum(log(sparsity) - 1.0, 0.0)
 
 
 @jit(helper=True)
@@ -98,11 +100,12 @@ def _trace_profile(b: Any, profile: Any) -> None:
     rest, log_deviance = b.scratch, advance(b.scratch, _N_NODES * GENES)
     positions = advance(log_deviance, _N_NODES * GENES)
     on_grid, curve = advance(positions, _N_POINTS * GENES), advance(profile, _LIKELIHOOD * GENES)
-    cushion = 0.5 * b.n
-    start(b, b.width)
+    cushion = 0.5 * maximum(get(b.census, SAMPLES), 1.0)
+    put(profile, _STATUS, every(0.0))
     for node in range(_N_NODES):
         alpha = _node_dispersion(profile, node)
-        deviance, _ = maximise(b, b.width, alpha, _NODE_TOLERANCE, _NODE_TOLERANCE / b.n)
+        deviance, status = maximise(b, b.width, alpha, _NODE_TOLERANCE, _NODE_TOLERANCE / b.n)
+        put(profile, _STATUS, maximum(status, get(profile, _STATUS)))
         put(profile, _DEVIANCES + node, deviance)
         put(log_deviance, node, log(cushion + deviance))
         put(rest, node, saturated(b, alpha, False) - inform(b, b.width, alpha))
@@ -142,6 +145,7 @@ def trace_profiles(job: Any, profiles: Any) -> None:
     """Fill `profiles` (blocks, PROFILE_SLOTS, GENES) for the whole design."""
     for index in range(len(profiles)):
         b, profile = open_block(job, index), slots_of(profiles, index)
+        start(b, b.width)
         largest, highest = dispersion_range(b)
         put(profile, _LOW, -_POISSON - log(largest))
         put(profile, _HIGH, highest)
@@ -151,6 +155,7 @@ def trace_profiles(job: Any, profiles: Any) -> None:
             _trace_profile(b, profile)
             if attempt == _MOST_ZOOMS or not _zoom(profile):
                 break
+            guess(b, b.width)
         for point in range(_LIKELIHOOD, PROFILE_SLOTS):
             put(profile, point, exp(get(profile, point)))
 
@@ -227,7 +232,7 @@ def weigh_prior(profiles: Any, priors: Any, out: Any) -> None:
 
 
 @jit(helper=True)
-def _bartlett_factor(b: Any, reduced: int, alpha: Any) -> Any:
+def _bartlett_factor(b: Any, reduced: int, df: Any, alpha: Any) -> Any:
     """1 + max(0, sum of (h1^2 - h0^2)(1 + a + a^2) / (6 mean (1 + a))) / df, with a = alpha mean.
 
     h are the leverages in the two designs, both at the reduced fit. One over the total count
@@ -247,41 +252,60 @@ def _bartlett_factor(b: Any, reduced: int, alpha: Any) -> Any:
             term = mean * (1.0 + a + a * a) / ((1.0 + a) * (1.0 + a) * (1.0 + a))
             shape += where(mean > 1e-3, term, 0.0)
         excess += extra * (extra + 2.0 * inner) * shape
-    return 1.0 + excess * (1.0 / (6.0 * (b.width - reduced))) + 1.0 / maximum(total, 1.0)
+    return 1.0 + excess / (6.0 * maximum(df, 1.0)) + 1.0 / maximum(total, 1.0)
 
 
 @jit()
 def integrate_tests(
     job: Any, reduced: int, by_wald: bool, profiles: Any, priors: Any, out: Any
 ) -> None:
-    """The posterior mean of the chi-square p-value, for dropping the columns from `reduced` on."""
+    """The posterior mean of the chi-square p-value, for dropping the columns from `reduced` on.
+
+    It is NaN where a fit failed, and one where empty groups leave nothing to test.
+    """
     for index in range(len(profiles)):
         b, profile = open_block(job, index), slots_of(profiles, index)
         statistics, positions = b.scratch, advance(b.scratch, _N_NODES * GENES)
         on_grid = advance(positions, _N_POINTS * GENES)
+        worst, live_in_full = get(profile, _STATUS), every(0.0)
         if by_wald:
             start(b, b.width)
+            live_in_full = get(b.census, SAMPLES)
             for node in range(_N_NODES):
                 alpha = _node_dispersion(profile, node)
                 _, status = maximise(b, b.width, alpha, 1e-6, 0.0)
                 inform(b, b.width, alpha)
                 put(statistics, node, wald(b, reduced, b.width, status))
         start(b, reduced)
+        df = live_rank(b, b.width) - get(b.census, RANK)
         for node in range(_N_NODES):
             alpha = _node_dispersion(profile, node)
-            deviance, _ = maximise(b, reduced, alpha, _NODE_TOLERANCE, _NODE_TOLERANCE / b.n)
+            deviance, status = maximise(b, reduced, alpha, _NODE_TOLERANCE, _NODE_TOLERANCE / b.n)
+            worst = maximum(status, worst)
             statistic = 2.0 * maximum(deviance - get(profile, _DEVIANCES + node), 0.0)
             if by_wald:
-                statistic = where(get(statistics, node) < 0.0, statistic, get(statistics, node))
-            put(statistics, node, log1p(statistic / _bartlett_factor(b, reduced, alpha)))
+                infinite = (get(statistics, node) < 0.0) | (live_in_full < get(b.census, SAMPLES))
+                statistic = where(infinite, statistic, get(statistics, node))
+            put(statistics, node, log1p(statistic / _bartlett_factor(b, reduced, df, alpha)))
         _place_grid(profile, positions)
         _interpolate(statistics, positions, on_grid)
-        z, step, below = _standardise(profile, slots_of(priors, index))
-        mass, tail = every(0.0), every(0.0)
-        for point in range(_N_POINTS):
-            weight = _t_density(z)[0] * step * get(profile, _LIKELIHOOD + point) + below
-            statistic = maximum(exp(get(on_grid, point)) - 1.0, 0.0)
-            mass += weight
-            tail += weight * chi_square_tail(statistic, b.width - reduced)
-            z, below = z + step, every(0.0)
-        put(slots_of(out, index), 0, minimum(tail / mass, 1.0))
+        pvalue = every(1.0)
+        for degrees in range(1, b.width - reduced + 1):
+            if anywhere(df == degrees):
+                tail = _mean_tail(profile, slots_of(priors, index), on_grid, degrees)
+                pvalue = where(df == degrees, tail, pvalue)
+        put(slots_of(out, index), 0, where(worst == NOT_CONVERGED, math.nan, pvalue))
+
+
+@jit(helper=True)
+def _mean_tail(profile: Any, prior: Any, log_statistics: Any, df: int) -> Any:
+    """The chi-square's tail at log(1 + statistic) on the grid, averaged over the posterior."""
+    z, step, below = _standardise(profile, prior)
+    mass, tail = every(0.0), every(0.0)
+    for point in range(_N_POINTS):
+        weight = _t_density(z)[0] * step * get(profile, _LIKELIHOOD + point) + below
+        statistic = maximum(exp(get(log_statistics, point)) - 1.0, 0.0)
+        mass += weight
+        tail += weight * chi_square_tail(statistic, df)
+        z, below = z + step, every(0.0)
+    return minimum(1.0, tail / mass)

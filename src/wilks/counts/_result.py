@@ -1,18 +1,15 @@
 """The table of per-gene tests."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from wilks._arrays import Floats, Integers, frozen
 from wilks._text import Displayed, counted, shown, summary
-from wilks.counts._shrink import shrink
-
-if TYPE_CHECKING:
-    from wilks.counts._fit import CountFit
 
 STATUSES = (
     "ok",
@@ -21,25 +18,35 @@ STATUSES = (
     "driven by one sample",
     "not converged",
     "all zero",
+    "undetermined",
 )
 _GENES_PRINTED = 5
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CountTest(Displayed):
-    """A test for every gene, as arrays in the order of `genes`.
+class _Fit(Protocol):
+    """What a table of tests shows of its fits."""
 
-    Attributes
-    ----------
-    statistic
-        Twice the log-likelihood gain, or the Wald statistic, at the reported dispersion.
-    pvalue, padj
-        `padj` is NaN for genes that `status` leaves out of the adjustment.
-    comparisons
-        What each fold change compares, and in which direction.
-    n_replicates, seed
-        After a bootstrap: the replicates that each gene used, and the `rng` that repeats them.
-    """
+    @property
+    def name(self) -> str: ...
+    @property
+    def genes(self) -> pd.Index: ...
+    @property
+    def n_obs(self) -> int: ...
+    @property
+    def dispersion(self) -> pd.Series: ...
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+    @property
+    def _means(self) -> Floats: ...
+    def _describe_baselines(self) -> list[str]: ...
+
+
+Fit = TypeVar("Fit", bound=_Fit)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Findings:
+    """The numbers of a `CountTest`, without its fits."""
 
     statistic: Floats
     pvalue: Floats
@@ -48,16 +55,38 @@ class CountTest(Displayed):
     reference: str
     reason: str
     comparisons: tuple[str, ...]
-    null: "CountFit"
-    alternative: "CountFit"
     n_replicates: Integers
     seed: int | None
     _by_wald: bool
-    _n_boot: int
     _adjust: str
+    _notes: tuple[str, ...]
+    _dfs: Integers
     _changes: Floats
     _errors: Floats
+    _shrink: Callable[[], Floats]
     _status: Any
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CountTest(Findings, Displayed, Generic[Fit]):
+    """A test for every gene, as arrays in the order of `genes`.
+
+    Attributes
+    ----------
+    statistic
+        Twice the log-likelihood gain, or the Wald statistic, at the reported dispersion.
+    pvalue, padj
+        `padj` is NaN for genes that `status` leaves out of the adjustment.
+    df
+        Of the hypothesis. Empty groups can leave a gene fewer, which `to_frame` shows.
+    comparisons
+        What each fold change compares, and in which direction.
+    n_replicates, seed
+        After a bootstrap: the replicates that each gene used, and the `rng` that repeats them.
+    """
+
+    null: Fit
+    alternative: Fit
 
     def __post_init__(self) -> None:
         for array in self.statistic, self.pvalue, self.padj, self._changes, self._errors:
@@ -89,23 +118,16 @@ class CountTest(Displayed):
 
     @cached_property
     def _shrunken(self) -> Floats:
-        return frozen(np.array(list(map(shrink, self._changes, self._errors))))
+        return frozen(self._shrink())
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know before trusting the table."""
-        notes = list(self.alternative.notes)
-        floor = 1 / (1 + self._n_boot)
-        if self.reference == "bootstrap" and (at_floor := np.count_nonzero(self.pvalue == floor)):
-            notes.append(
-                f"The p-value is at its floor of 1/{self._n_boot + 1:,} for "
-                f"{counted(int(at_floor), 'gene')}. Raise n_boot to lower the floor."
-            )
-        return tuple(notes)
+        return self.alternative.notes + self._notes
 
     def to_frame(self, *, shrunken: bool = False) -> pd.DataFrame:
         """A row for every gene. With several comparisons, fold-change columns carry their names."""
-        columns: dict[str, Any] = {"mean": self.alternative._experiment.means}
+        columns: dict[str, Any] = {"mean": self.alternative._means}
         for row, comparison in enumerate(self.comparisons):
             suffix = f"[{comparison}]" if len(self.comparisons) > 1 else ""
             columns[f"log2_fold_change{suffix}"] = self._changes[row]
@@ -115,7 +137,7 @@ class CountTest(Displayed):
         columns |= {
             "dispersion": self.alternative.dispersion.to_numpy(),
             "statistic": self.statistic,
-            "df": np.full(len(self.statistic), self.df),
+            "df": self._dfs,
             "pvalue": self.pvalue,
             "padj": self.padj,
             "status": self.status,

@@ -8,8 +8,10 @@ import pandas as pd
 
 from wilks._arguments import Seed, real_number, seed_from, whole_number
 from wilks._arrays import Floats
+from wilks._design.labels import by_label
 from wilks.counts._draws import draw_counts
 from wilks.counts._layout import MOST_DENSE_VALUES, MOST_GENES, MOST_SAMPLES
+from wilks.counts._margins import LARGEST_COUNT
 
 
 class Simulation(NamedTuple):
@@ -56,20 +58,21 @@ def simulate(
     sizes = [whole_number("A group's size", size, 1, MOST_SAMPLES) for size in groups.values()]
     n = whole_number("The number of samples", sum(sizes), 1, MOST_SAMPLES)
     m = whole_number("n_genes", n_genes, 1, min(MOST_GENES, MOST_DENSE_VALUES // n))
+    genes = pd.Index([f"gene{i + 1}" for i in range(m)], name="gene")
+    index = pd.Index([f"sample{i + 1}" for i in range(n)], name="sample")
     generator = np.random.default_rng(rng)
-    means = _given("mean", mean, generator.lognormal(np.log(100), 2.0, m))
+    means = _given("mean", mean, genes, generator.lognormal(np.log(100), 2.0, m))
     scatter = generator.lognormal(0.0, 0.6, m)
-    dispersions = _given("dispersion", dispersion, (0.04 + 1 / (means + 0.2)) * scatter)
-    depths = _given("size_factors", size_factors, generator.lognormal(0.0, 0.25, n))
+    dispersions = _given("dispersion", dispersion, genes, (0.04 + 1 / (means + 0.2)) * scatter)
+    depths = _given("size_factors", size_factors, index, generator.lognormal(0.0, 0.25, n))
     changes = np.zeros(m)
     chosen = generator.permutation(m)[: round(real_number("changed", changed, 0, 1) * m)]
     size = real_number("log2_fold_change", log2_fold_change, 0, 20)
     changes[chosen] = generator.choice([-size, size], len(chosen))
 
-    genes = pd.Index([f"gene{i + 1}" for i in range(m)], name="gene")
     samples = pd.DataFrame(
         {"condition": pd.Categorical(np.repeat(list(groups), sizes), list(groups))},
-        pd.Index([f"sample{i + 1}" for i in range(n)], name="sample"),
+        index,
     ).assign(size_factor=depths)
     expected = np.outer(means, depths)
     expected[:, n - sizes[-1] :] *= 2.0 ** changes[:, None]
@@ -88,12 +91,20 @@ def draw_table(means: pd.DataFrame, dispersions: Floats, seed: int) -> pd.DataFr
     counts = draw_counts(
         np.ascontiguousarray(means), dispersions, genes, seed, genes.astype(np.uint64)
     )
+    if not counts.max() <= LARGEST_COUNT:
+        raise ValueError(
+            f"A simulated count is over the limit of {LARGEST_COUNT:g}. Use smaller means or "
+            "dispersions."
+        )
     return pd.DataFrame(counts.astype(np.int64), means.index, means.columns)
 
 
-def _given(name: str, values: Any, default: Floats) -> Floats:
+def _given(name: str, values: Any, labels: pd.Index, default: Floats) -> Floats:
     if values is None:
         return default
+    # Values from a real experiment have other names, and go by position.
+    if isinstance(values, pd.Series) and labels.isin(values.index).all():
+        values = by_label(values, labels, name)
     array = np.asarray(values, dtype=np.float64)
     if array.shape not in ((), default.shape) or not ((array >= 0) & (array <= 1e12)).all():
         raise ValueError(f"{name} must be one number from 0 to 1e12, or {len(default):,} of them.")

@@ -9,7 +9,7 @@ from typing import Any
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import advance, maximum, outer, spread_rows, sqrt
 from wilks._compiled.special import log
-from wilks.counts._block import COLUMNS, every, get, put, zeros_by_column
+from wilks.counts._block import COLUMNS, every, get, put, stopped, zeros_by_column
 
 
 @jit(inline=True)
@@ -21,6 +21,15 @@ def _at(a: int, c: int) -> int:
 def _following(a: int, c: int, p: int) -> tuple[int, int]:
     """The triangle's next entry; past the end, any entry."""
     return (a, c + 1) if c < a else (min(a + 1, p - 1), 0)
+
+
+@jit(inline=True)
+def predict(b: Any, p: int, g: int, coefficients: Any) -> Any:
+    """Row g of X times the coefficients."""
+    value = every(0.0)
+    for a in range(p):
+        value += b.design[g * b.width + a] * get(coefficients, a)
+    return value
 
 
 @jit(helper=True)
@@ -39,6 +48,8 @@ def factorise(b: Any, p: int) -> Any:
     a, c = 0, 0
     # Four entries at once keep the multipliers busy.
     for first in range(0, _at(p, 0), 4):
+        if stopped(b):
+            break
         a1, c1 = _following(a, c, p)
         a2, c2 = _following(a1, c1, p)
         a3, c3 = _following(a2, c2, p)
@@ -56,6 +67,8 @@ def factorise(b: Any, p: int) -> Any:
         a, c = _following(a3, c3, p)
     trace = every(0.0)
     for a in range(p):
+        if stopped(b):
+            break
         for c in range(a + 1):
             whole = entry = get(b.factor, _at(a, c))
             for m in range(c):
@@ -116,6 +129,8 @@ def squared_length(b: Any, first: int, p: int) -> Any:
 def invert(b: Any, p: int) -> None:
     """Replace L by its inverse, for `variance_of`."""
     for a in range(p):
+        if stopped(b):
+            break
         for c in range(a):
             entry = every(0.0)
             for m in range(c, a):
@@ -127,7 +142,7 @@ def invert(b: Any, p: int) -> None:
 def variance_of(b: Any, weights: Any, first: int, p: int) -> Any:
     """Of weights' beta, under the first `p` columns less that under the `first` alone."""
     squares = every(0.0)
-    for a in range(first, p):
+    for a in range(first, first if stopped(b) else p):
         z = every(0.0)
         for m in range(a + 1):
             z += weights[m] * get(b.factor, _at(a, m))

@@ -45,6 +45,12 @@ class Table:
             sparse = self.values[:, columns][rows]
         return np.asarray(sparse.astype(np.float64, copy=False).toarray(order="C"))
 
+    def subset(self, genes: Integers, samples: Integers) -> "Table":
+        """Some genes and samples, stored in the same way."""
+        if self.gene_rows is None or self.sample_columns is None:
+            return Table(np.ascontiguousarray(self.take(genes, samples)))
+        return Table(self.values, self.gene_rows[genes], self.sample_columns[samples])
+
     def spans(self, length: int, across: int) -> list[slice]:
         """Cuts of an axis of `length` that leave pieces of modest size."""
         most = _VALUES_PER_SPARSE_TILE if self.is_sparse else _VALUES_PER_TILE

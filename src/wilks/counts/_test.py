@@ -1,28 +1,34 @@
 """From a fit and a hypothesis to a table of p-values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from wilks._arguments import Seed, choice, whole_number
-from wilks._compiled.threads import Workers
-from wilks._design import Design
-from wilks._design.matrix import from_columns
+from wilks._arrays import Floats
+from wilks._text import counted, listed
 from wilks.counts._bootstrap import plan_bootstrap
-from wilks.counts._estimates import log2_contrasts
-from wilks.counts._glm import NOT_CONVERGED, ON_BOUNDARY
+from wilks.counts._dispersion import Dispersions
+from wilks.counts._estimates import lacks_dispersion, log2_contrasts
+from wilks.counts._experiment import Experiment
+from wilks.counts._glm import ON_BOUNDARY
 from wilks.counts._hypothesis import Hypothesis
 from wilks.counts._outliers import STANDS_ALONE, retest_without_wild_counts
-from wilks.counts._result import STATUSES, CountTest
+from wilks.counts._result import STATUSES, Findings
+from wilks.counts._shrink import shrink_changes
+from wilks.counts._workers import GeneWorkers, Settings
 from wilks.inference import multiplicity
-from wilks.inference._checkpoint import identify
+from wilks.inference._checkpoint import Identity
 from wilks.inference._replication import MOST_REPLICATES, Execution, replicate
-from wilks.inference.sequential import read_stop_early
+from wilks.inference.sequential import ENOUGH_HITS, read_stop_early
 
-if TYPE_CHECKING:
-    from wilks.counts._fit import CountFit
-
+# From this many samples, and more for each coefficient, the error in a gene's own dispersion
+# inflates the chi-square's 0.1% tail by under a quarter.
+_LARGE, _LARGE_PER_COEFFICIENT = 150, 30
+DEFAULT_N_BOOT = 999
 _REASONS = {
     "integrated": "Each gene's dispersion is uncertain, so its p-value is averaged over the "
     "dispersions that its own counts and the other genes make plausible.",
@@ -62,22 +68,33 @@ def read_options(
 
 
 def run_test(
-    fit: "CountFit",
+    experiment: Experiment,
+    dispersions: Dispersions,
     hypothesis: Hypothesis,
-    reduced: Design | None,
     options: TestOptions,
-    workers: Workers,
-) -> CountTest:
-    """Test the hypothesis for every gene of `fit`."""
-    experiment, dispersions = fit._experiment, fit._dispersions
+    workers: GeneWorkers,
+    identity: Callable[..., Identity],
+) -> tuple[Findings, Dispersions]:
+    """Test the hypothesis for every gene; also give the reduced model's dispersions.
+
+    `identity` takes the settings of a bootstrap, and adds the fit's own.
+    """
     batch = experiment.batch
     reference = _choose_reference(options.reference, dispersions.method, hypothesis)
+    notes = [] if reference == "bootstrap" else _check_unused(options, reference)
     statistics = hypothesis.statistics(batch, dispersions, workers)
-    seed, replicates = None, np.zeros(len(batch), np.int64)
+    full, seed, replicates = statistics.full, None, np.zeros(len(batch), np.int64)
     if reference == "integrated":
         pvalues = hypothesis.integrated(batch, dispersions, workers)
     elif reference == "chi2":
-        pvalues = hypothesis.chi_square(statistics)
+        pvalues = statistics.pvalues()
+        small = ~_is_large(full.live_samples, full.live_rank)
+        if options.reference == "auto" and dispersions.is_own and small.any():
+            pvalues[small] = statistics.pvalues(full.residual_df)[small]
+            notes.append(
+                f"Empty groups leave {counted(int(small.sum()), 'gene')} too few samples for the "
+                "chi-square, so the F law on the residual degrees of freedom takes its place."
+            )
     else:
         limits = options.n_boot, options.enough_hits
         rows, seed = replicate(
@@ -85,59 +102,103 @@ def run_test(
             len(batch),
             options.rng,
             options.execution,
-            identity=lambda: identify("counts", fit, limits, float(statistics.values.sum())),
+            identity=lambda: identity(limits, float(statistics.values.sum())),
             unit="gene",
         )
         pvalues, replicates = rows[:, 0].copy(), rows[:, 1].astype(np.int64)
-    full = statistics.full
+    failed = statistics.failed | np.isnan(pvalues)
+    undetermined = (statistics.df < 1) | lacks_dispersion(dispersions, full)
+    pvalues[failed | undetermined] = np.nan
     wild, without = retest_without_wild_counts(
         hypothesis, batch, dispersions, full, pvalues, workers
     )
     if reference == "integrated":
-        pvalues[wild] = np.maximum(pvalues[wild], without)
+        pvalues[wild] = np.fmax(pvalues[wild], without)
 
     # Were all its reads in one half of the samples, such a gene would still fail Bonferroni's test.
     sparse = batch.totals < np.log2(40 * len(batch))
-    failed = np.maximum(full.status, statistics.reduced.status) == NOT_CONVERGED
-    driven = wild[without > STANDS_ALONE]
-    status, counted = np.zeros(len(batch), np.int8), pvalues.copy()
+    status, adjustable = np.zeros(len(batch), np.int8), pvalues.copy()
     for name, genes, is_counted in [
         ("too sparse", sparse, False),
         ("on the boundary", full.status == ON_BOUNDARY, True),
-        ("driven by one sample", driven, False),
+        ("driven by one sample", wild[~(without <= STANDS_ALONE)], False),
+        ("undetermined", undetermined, False),
         ("not converged", failed, False),
     ]:
         status[genes] = STATUSES.index(name)
         if not is_counted:
-            counted[genes] = np.nan
+            adjustable[genes] = np.nan
 
-    changes, errors = log2_contrasts(
-        batch, hypothesis.groups, dispersions, full, hypothesis.contrasts, workers
+    shown = log2_contrasts(
+        batch,
+        hypothesis.groups,
+        dispersions,
+        full,
+        hypothesis.contrasts,
+        workers,
+        hypothesis.reduced,
     )
-    if reduced is None:
-        names = tuple(f"x{column}" for column in range(hypothesis.reduced))
-        label = f"{' and '.join(hypothesis.labels)} at zero"
-        reduced = from_columns(label, hypothesis.basis[:, : hypothesis.reduced], names)
+    if at_floor := np.count_nonzero(pvalues[replicates > 0] == 1 / (1 + options.n_boot)):
+        notes.append(
+            f"The p-value is at its floor of 1/{options.n_boot + 1:,} for "
+            f"{counted(int(at_floor), 'gene')}. Raise n_boot to lower the floor."
+        )
     spread = experiment.for_every_gene
-    return CountTest(
-        statistic=spread(statistics.values, 0.0),
+    findings = Findings(
+        statistic=spread(np.where(failed | undetermined, np.nan, statistics.values), 0.0),
         pvalue=spread(pvalues),
-        padj=spread(multiplicity.adjust(counted, options.adjust)),
+        padj=spread(multiplicity.adjust(adjustable, options.adjust)),
         df=hypothesis.df,
         reference=reference,
         reason=_REASONS[reference],
         comparisons=hypothesis.labels,
-        null=fit._at(reduced, statistics.reduced_dispersions),
-        alternative=fit,
         n_replicates=spread(replicates, 0),
         seed=seed,
         _by_wald=hypothesis.by_wald,
-        _n_boot=options.n_boot,
         _adjust=options.adjust,
-        _changes=spread(changes),
-        _errors=spread(errors),
+        _notes=tuple(notes),
+        _dfs=spread(statistics.df.astype(np.int64), hypothesis.df),
+        _changes=spread(shown[0]),
+        _errors=spread(shown[1]),
+        _shrink=partial(_shrunken, experiment, dispersions, hypothesis, shown, workers.settings),
         _status=spread(status, STATUSES.index("all zero")),
     )
+    return findings, statistics.reduced_dispersions
+
+
+def _shrunken(
+    experiment: Experiment,
+    dispersions: Dispersions,
+    hypothesis: Hypothesis,
+    shown: tuple[Floats, Floats],
+    settings: Settings,
+) -> Floats:
+    with GeneWorkers(*settings) as workers:
+        changes = shrink_changes(hypothesis, experiment.batch, dispersions, *shown, workers)
+    return experiment.for_every_gene(changes)
+
+
+def _check_unused(options: TestOptions, reference: str) -> list[str]:
+    """Refuse a bootstrap's options where the caller ruled it out, and otherwise note them."""
+    execution = options.execution
+    given = {
+        "executor": execution.executor is not None,
+        "checkpoint": execution.checkpoint is not None,
+        "n_boot": options.n_boot != DEFAULT_N_BOOT,
+        "stop_early": options.enough_hits != ENOUGH_HITS,
+    }
+    if not (unused := [name for name, is_given in given.items() if is_given]):
+        return []
+    problem = (
+        f"The {reference!r} reference simulates nothing, so it has no use for {listed(unused)}."
+    )
+    if options.reference != "auto" and unused != ["n_boot"]:
+        raise ValueError(f"{problem} Leave that out, or use reference='bootstrap'.")
+    return [problem]
+
+
+def _is_large(samples: Any, coefficients: Any) -> Any:
+    return samples >= _LARGE + _LARGE_PER_COEFFICIENT * coefficients
 
 
 def _choose_reference(requested: str, method: str, hypothesis: Hypothesis) -> str:
@@ -148,13 +209,6 @@ def _choose_reference(requested: str, method: str, hypothesis: Hypothesis) -> st
         )
     if requested != "auto":
         return requested
-    # Beyond this the error in a gene's own dispersion inflates the 0.1% tail by under a quarter.
-    n, p = hypothesis.basis.shape
-    large = n >= 150 + 30 * p
-    return (
-        "integrated"
-        if method == "shared"
-        else "chi2"
-        if method == "fixed" or large
-        else "bootstrap"
-    )
+    if method == "shared":
+        return "integrated"
+    return "chi2" if method == "fixed" or _is_large(*hypothesis.basis.shape) else "bootstrap"

@@ -20,7 +20,7 @@ def _fit_of(result: Any) -> "CountFit":
     return fit
 
 
-def dispersion(result: "CountFit | CountTest", *, ax: Axes | None = None) -> Axes:
+def dispersion(result: "CountFit | CountTest[CountFit]", *, ax: Axes | None = None) -> Axes:
     """Each gene's dispersion against its mean, with the trend that genes share, if they do."""
     fit = _fit_of(result)
     means, values = fit._experiment.means, fit.dispersion.to_numpy()
@@ -35,7 +35,7 @@ def dispersion(result: "CountFit | CountTest", *, ax: Axes | None = None) -> Axe
 
 
 def fold_changes(
-    test: "CountTest",
+    test: "CountTest[CountFit]",
     comparison: int = 0,
     *,
     alpha: float = 0.05,
@@ -61,7 +61,11 @@ def fold_changes(
 
 
 def gene(
-    result: "CountFit | CountTest", name: Hashable, by: Hashable, *, ax: Axes | None = None
+    result: "CountFit | CountTest[CountFit]",
+    name: Hashable,
+    by: Hashable,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """One gene's normalised counts, by a column of the sample sheet."""
     fit = _fit_of(result)
