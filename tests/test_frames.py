@@ -25,8 +25,7 @@ def saved(frame, **options):
 def test_mixtures():
     frame = pd.DataFrame(datasets.faithful())
     assert mixture.fit(polars(frame), 2).loglik == pytest.approx(mixture.fit(frame, 2).loglik)
-    with pytest.raises(ValueError, match="missing"):
-        mixture.fit(saved(frame), 2)
+    assert mixture.fit(saved(frame), 2).loglik == pytest.approx(mixture.fit(frame, 2).loglik)
 
 
 @pytest.mark.parametrize("convert", [polars, saved])

@@ -2,11 +2,13 @@
 
 import contextlib
 import sys
+import threading
 from collections.abc import Callable, Iterator
 
 from wilks._arguments import switch
 
 _DELAY_SECONDS = 1.0
+_BEAT_SECONDS = 0.5
 
 
 def _watched() -> bool:
@@ -30,4 +32,21 @@ def progress_bar(total: int, unit: str, show: bool | None) -> Iterator[Callable[
     unmonitored = type("Bar", (tqdm,), {"monitor_interval": 0})
     delay = 0.0 if show else _DELAY_SECONDS
     with unmonitored(total=total, unit=unit, delay=delay, leave=False, miniters=0) as bar:
-        yield bar.update
+        ended, turn = threading.Event(), threading.Lock()
+
+        def advance(steps: int) -> None:
+            with turn:
+                bar.update(steps)
+
+        def beat() -> None:
+            """The bar must appear, and its clock run, however long one step takes."""
+            while not ended.wait(_BEAT_SECONDS):
+                advance(0)
+
+        heart = threading.Thread(target=beat, name="wilks progress", daemon=True)
+        heart.start()
+        try:
+            yield advance
+        finally:
+            ended.set()
+            heart.join()
