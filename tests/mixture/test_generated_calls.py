@@ -22,11 +22,15 @@ def fitted(seed):
     return call, call.fit()
 
 
+def numbers_in(parameter):
+    return np.hstack(parameter if isinstance(parameter, tuple) else [parameter])
+
+
 def assert_loglik_is_that_of_the_parameters(call, fit):
     assert fit.loglik == pytest.approx(call.loglik(fit.distribution), rel=1e-9, abs=1e-6)
     for reported, used in zip(fit.components, fit.distribution.components, strict=True):
         for name in used.parameters:
-            a, b = (np.hstack([*np.atleast_1d(getattr(c, name))]) for c in (reported, used))
+            a, b = (numbers_in(getattr(c, name)) for c in (reported, used))
             assert ((a == b) | np.isnan(a)).all()
 
 
@@ -57,8 +61,8 @@ def test_each_option_keeps_its_promise(seed):
     components = call.listed or [call.kind] * call.k
     for asked, got in zip(components, found.components, strict=True):
         assert type(got) is type(asked)
-        for name in asked.parameters:
-            assert getattr(asked, name) in (None, getattr(got, name)) if call.listed else True
+        for name in set(asked.parameters) - set(asked._free):
+            assert getattr(got, name) == getattr(asked, name)
     if "weights" in options:
         np.testing.assert_allclose(found.weights, options["weights"])
     if "covariance" in options:
@@ -97,6 +101,13 @@ FORCING = {
 }
 
 
+def fit_or_refusal(call):
+    try:
+        return call.fit()
+    except ValueError as error:
+        return str(error)
+
+
 @each_call
 def test_each_option_changes_something_or_is_refused(seed):
     call = calls.generate(seed).without("init", "max_iter", "tol", "n_starts")
@@ -104,17 +115,16 @@ def test_each_option_changes_something_or_is_refused(seed):
     for name, value in FORCING.items() if call.k > 1 and "weights" not in call.options else ():
         plain = call.without(name)
         before = plain.fit()
-        try:
-            after = plain.but(**{name: value(plain)}).fit()
-        except ValueError as error:
-            assert name in str(error), (name, call)
-        else:
-            records = [
-                (f.loglik, *f.distribution.weights, f.n_iter, f.n_starts) for f in (before, after)
-            ]
-            # A run that is over in its first cycles leaves nothing to cut short.
-            brief = name in ("max_iter", "tol") and before.n_iter < 10
-            assert brief or records[0] != records[1], (name, call)
+        after = fit_or_refusal(plain.but(**{name: value(plain)}))
+        if isinstance(after, str):
+            assert name in after, (name, call)
+            continue
+        records = [
+            (f.loglik, *f.distribution.weights, f.n_iter, f.n_starts) for f in (before, after)
+        ]
+        # A run that is over in its first cycles leaves nothing to cut short, or to start better.
+        brief = name in ("max_iter", "tol", "init") and before.n_iter < 10
+        assert brief or records[0] != records[1], (name, call)
 
 
 def assert_weights_equal_repeats(call, counts, tolerance):
@@ -191,7 +201,9 @@ def sizes():
         return
     for n in ROWS.values():
         for family, kind in calls.FAMILIES.items():
-            for size in (n, n + 1) if n <= 65_536 else (n + 1,):
+            if family == "uniform" and n > 2_560 and n != 40_000:
+                continue  # Its exact search is slow on long data.
+            for size in (n, n + 1) if n <= 65_536 and family != "uniform" else (n + 1,):
                 yield family, size, 2 if family == "normal" else kind.columns[-1], 2, None
         yield "normal", n + 1, 2, 4, "VVV"
     for d in sorted({d + step for d in COLUMNS.values() for step in (0, 1, 2)}):

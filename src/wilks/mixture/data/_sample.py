@@ -70,6 +70,13 @@ class Sample:
         counts = None if self.frequency is None else self.frequency[: self.n_rows]
         return self.uncentred(self.columns[: self.d, : self.n_rows]).T, counts
 
+    def rough_mean(self, column: int) -> float:
+        """For starting values. It is the same for frequencies as for repeated rows."""
+        values, counts = self.columns[column, : self.n_rows], self.frequency
+        if counts is None or self.n_rows <= MOST_DISTINCT:  # Then repeats were merged.
+            return float(values.mean())
+        return float(np.average(values, weights=counts[: self.n_rows]))
+
     def each_row(self) -> Integers:
         """The stored rows' numbers, each as often as it was observed, and at least once."""
         if self.frequency is None:
