@@ -32,6 +32,7 @@ NULLS = {
     "200 genes, 3 v 3": {"n_genes": 200},
     "60 genes, 3 v 3": {"n_genes": 60},
     "2 v 2": {"groups": (2, 2)},
+    "paired, 20 v 20, most pairs empty": {"groups": (20, 20)},
 }
 
 
@@ -40,8 +41,12 @@ def experiment(name, options, rng):
     y, sheet, truth = counts.simulate(**{"n_genes": 20_000, "changed": 0} | options, rng=rng)
     if not name.startswith("paired"):
         return y, sheet, truth, {"full": "~ condition", "reduced": "~ 1"}
-    sheet["pair"] = list("abcd") * 2
-    means = truth[["mean"]].to_numpy() * np.tile(rng.lognormal(0, 0.5, (len(y), 4)), 2)
+    pairs = len(sheet) // 2
+    sheet["pair"] = [f"p{pair}" for pair in range(pairs)] * 2
+    levels = rng.lognormal(0, 0.5, (len(y), pairs))
+    if name.endswith("empty"):
+        levels *= rng.random(levels.shape) < 0.3
+    means = truth[["mean"]].to_numpy() * np.tile(levels, 2)
     means *= sheet["size_factor"].to_numpy()
     size = 1 / truth[["dispersion"]].to_numpy()
     y[:] = rng.negative_binomial(size, size / (size + means))

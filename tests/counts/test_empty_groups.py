@@ -143,6 +143,7 @@ def test_what_is_undetermined_stays_so_in_a_bootstrap():
     y = draw(CELLS, 2)
     y[:12, 0] = 0
     fit = counts.fit(y, CELLS, "~ site", dispersion=0.2, size_factors=1)
+    assert "undetermined, and NaN, for 1 gene: 0" in fit.notes[0]
     for kind in "parametric", "cases":
         errors = wilks.bootstrap(fit, kind=kind, n_boot=5, rng=0, n_jobs=1).to_frame()["se"]
         assert errors.index[errors.isna()].tolist() == [(0, "site[T.y]")]

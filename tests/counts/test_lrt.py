@@ -174,3 +174,23 @@ def test_size_factors_ignore_changed_genes_even_when_every_gene_has_a_zero():
     y = y.where(np.arange(len(Y))[:, None] % 6 != np.arange(6), 0)
     ratio = counts.size_factors(y) / SHEET["size_factor"]
     assert ratio.max() / ratio.min() < 1.1
+
+
+def test_a_formula_is_evaluated_once():
+    y, sheet, _ = counts.simulate(60, (4, 4), mean=100, rng=0)
+    calls = []
+
+    def curve(x):
+        calls.append(len(x))
+        return x**2
+
+    fits = [
+        counts.fit(y, sheet, "~ curve(size_factor)"),
+        counts.fit(y, sheet, "~ curve(size_factor) + condition"),
+    ]
+    before = len(calls)
+    fits[1].refit(y)
+    for kind in "parametric", "cases":
+        assert wilks.bootstrap(fits[1], kind=kind, n_boot=5, rng=0, n_jobs=1).n_failed < 3
+    assert wilks.power(*fits, n=12, n_sim=2, rng=0, n_jobs=1).n_failed == (0,)
+    assert len(calls) == before > 0

@@ -38,6 +38,7 @@ def polars(frame):
         (with_total(Y.T), "samples' total: 'Summe'"),
         (with_total(with_total(Y.T, "all").T), "samples' total: 'all'"),
         (FEATURE_COUNTS, "'Chr', 'Start', 'End', 'Strand' and 'Length'"),
+        (Y.assign(remarks="fine", blank=np.nan), "annotation, not samples: 'remarks' and 'blank'"),
         (FEATURE_COUNTS.reset_index(), "annotation"),
         (polars(FEATURE_COUNTS), "annotation"),
     ],

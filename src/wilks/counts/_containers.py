@@ -116,9 +116,12 @@ def _name_samples(sheet: pd.DataFrame, labels: tuple[pd.Index, pd.Index]) -> pd.
     sides = [side for side in labels if not isinstance(side, pd.RangeIndex)]
     if not isinstance(sheet.index, pd.RangeIndex) or sheet.empty or not sides:
         return sheet
-    names = pd.Index(sheet.iloc[:, 0])
-    if names.is_unique and label_keys(names).isin(label_keys(min(sides, key=len))).all():
-        return sheet.set_axis(names)
+    filled = sheet.dropna(how="all")
+    names = pd.Index(filled.iloc[:, 0])
+    found = label_keys(names).isin(label_keys(min(sides, key=len)))
+    # One shared word shows the intent, and lets an error name the others. One number does not.
+    if found.any() and (names.dtype.kind not in "iuf" or (found.all() and names.is_unique)):
+        return filled.set_axis(names)
     return sheet
 
 
@@ -148,7 +151,12 @@ def _only_counts(
     if by_gene:
         annotation = np.array([bool(_ANNOTATION.fullmatch(name)) for name in columns], bool)
         if samples is not None:
-            annotation &= ~columns.isin(samples)
+            extra = ~columns.isin(samples)
+            annotation &= extra
+            if np.count_nonzero(~extra) == len(samples):
+                annotation[extra] |= np.array(
+                    [_holds_no_counts(column) for _, column in frame.loc[:, extra].items()], bool
+                )
         if annotation.any():
             notes.append(
                 f"Left out as annotation, not samples: {listed(frame.columns[annotation])}."
@@ -177,7 +185,11 @@ def _starts_with_names(frame: pd.DataFrame, samples: pd.Index | None) -> bool:
         unnamed = samples.equals(label_keys(frame.index))
         if not unnamed and samples.isin(label_keys(pd.Index(column))).all():
             return True
-    words = not pd.api.types.is_numeric_dtype(column) and (
-        pd.to_numeric(column.astype(object), errors="coerce").isna().mean() > 0.5
-    )
-    return bool(words or _HEADS_NAMES.fullmatch(name))
+    return _holds_no_counts(column) or bool(_HEADS_NAMES.fullmatch(name))
+
+
+def _holds_no_counts(column: pd.Series) -> bool:
+    """Whether a column is empty or mostly words."""
+    if pd.api.types.is_numeric_dtype(column):
+        return bool(column.isna().all())
+    return bool(pd.to_numeric(column.astype(object), errors="coerce").isna().mean() > 0.5)

@@ -139,7 +139,7 @@ class Rates:
     live: Booleans  # (patterns, samples); the first has no empty group
     patterns: Integers  # of each gene
 
-    def of(self, genes: Integers | slice = slice(None)) -> Floats:
+    def of(self, genes: Integers | slice) -> Floats:
         """Shape (genes, samples). Unlike BLAS, einsum rounds each gene alike in any batch."""
         logs = np.einsum("ag,ia->gi", self.coefficients[:, genes], self.basis)
         return np.asarray(np.exp(np.minimum(logs, LARGEST_LOG)) * self.live[self.patterns[genes]])

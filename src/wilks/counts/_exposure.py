@@ -95,7 +95,7 @@ def _estimate(
 
 
 def _check_depth(logs: Floats, table: Table, margins: Margins, workers: Workers) -> None:
-    """Warn unless an offset that stands alone follows the totals or the medians of ratios."""
+    """Warn unless an offset that stands alone follows depth by one of the methods."""
     totals = margins.sample_totals
     if np.count_nonzero(margins.gene_totals) < ENOUGH_GENES or not totals.any():
         return
@@ -105,7 +105,7 @@ def _check_depth(logs: Floats, table: Table, margins: Margins, workers: Workers)
         logs, margins = logs[:, samples], measure(table, None, workers)
         totals = margins.sample_totals
     allowed = np.clip(0.5 * np.log(totals).std(), *_SPREAD_LEFT) + np.sqrt(np.mean(4 / totals))
-    for method in "total", "median-ratio":
+    for method in "total", "tmm", "median-ratio":
         left = _estimate(method, logs, table, margins, workers)[0]
         if np.log(left).std() <= allowed:
             return

@@ -13,7 +13,7 @@ from wilks._arguments import Seed, seed_from
 from wilks._arrays import Floats, frozen, spread_picks
 from wilks._design import Design, read_contrast
 from wilks._design.matrix import from_columns
-from wilks._text import Displayed, counted, summary
+from wilks._text import Displayed, counted, listed, summary
 from wilks.counts._batch import Groups, group_samples
 from wilks.counts._dispersion import FEWEST_TO_SHARE, Dispersions, estimate_dispersions
 from wilks.counts._estimates import (
@@ -162,7 +162,9 @@ class CountFit(HasCriteria, Displayed):
         batch = self._experiment.batch
         with GeneWorkers(*self._settings) as workers:
             rates = fitted_rates(batch, self._groups, self._estimates, workers)
-        means = batch.exposures() * rates.of()
+        # In pieces, between which Ctrl-C is heard.
+        spans = batch.table.spans(len(batch), self.n_obs)
+        means = batch.exposures() * np.concatenate([rates.of(span) for span in spans])
         return self._table(means.T, self.samples, 0.0)
 
     @property
@@ -192,6 +194,20 @@ class CountFit(HasCriteria, Displayed):
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What a reader should know before trusting the estimates."""
+        notes, failed = list(self._setup_notes), self._estimates.failed
+        missing = np.isnan(self._coefficients[0]).any(axis=0) & ~failed
+        for genes, problem in [
+            (failed, "The fit did not converge, and the estimates are NaN"),
+            (missing, "Empty groups leave some coefficients undetermined, and NaN"),
+        ]:
+            if genes.any():
+                names = listed(self.genes[np.sort(self._experiment.active[genes])], 4)
+                notes.append(f"{problem}, for {counted(int(genes.sum()), 'gene')}: {names}.")
+        return tuple(notes)
+
+    @property
+    def _setup_notes(self) -> tuple[str, ...]:
         notes = list(self._experiment.notes)
         if aliases := self._design.describe_aliases():
             notes.append(f"Redundant columns are not counted: {'; '.join(aliases)}.")

@@ -35,7 +35,7 @@ class _Fit(Protocol):
     @property
     def dispersion(self) -> pd.Series: ...
     @property
-    def notes(self) -> tuple[str, ...]: ...
+    def _setup_notes(self) -> tuple[str, ...]: ...
     @property
     def _means(self) -> Floats: ...
     def _describe_baselines(self) -> list[str]: ...
@@ -123,7 +123,7 @@ class CountTest(Findings, Displayed, Generic[Fit]):
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know before trusting the table."""
-        return self.alternative.notes + self._notes
+        return self.alternative._setup_notes + self._notes
 
     def to_frame(self, *, shrunken: bool = False) -> pd.DataFrame:
         """A row for every gene. With several comparisons, fold-change columns carry their names."""
