@@ -225,7 +225,9 @@ def test_across_each_size_threshold(family, n, d, k, model):
     gaps = [calls.with_gaps(rng, call)] if calls.FAMILIES[family].takes_gaps and d < 900 else []
     for variant in call, *gaps:
         assert_loglik_is_that_of_the_parameters(variant, variant.fit())
-    assert_weights_equal_repeats(call, 1 + (rng.random(n) < 0.1), 1e-6 * n)
+    # Numerical steps at a kink magnify rounding error, so those runs agree only where they end.
+    compared = call.without("max_iter") if family == "custom" else call
+    assert_weights_equal_repeats(compared, 1 + (rng.random(n) < 0.1), 1e-6 * n)
     if LONG and 1 < k < 10:  # The replicate loops have buffers of their own.
         for variant in (variant.but(tol=0.01, max_iter=500) for variant in (call, *gaps)):
             null, alternative = replace(variant, k=k - 1).fit(), variant.fit()
