@@ -265,15 +265,19 @@ class CovarianceFit(HasCriteria, Displayed):
         pairs = zip(model.terms, self._effects, strict=True)
         return {term.factor: _rows.effects_table(model, term, effects) for term, effects in pairs}
 
+    def _by_row(self, values: Floats, name: str) -> pd.Series:
+        unknown, _ = self._solution.identification.contrasts(self._study.design.basis)
+        return self._study.for_every_row(np.where(unknown, np.nan, values), name)
+
     @property
     def fitted(self) -> pd.Series:
         """The mean of each row, in the caller's order; NaN where the response was missing."""
-        return self._study.for_every_row(self._fitted, "fitted")
+        return self._by_row(self._fitted, "fitted")
 
     @property
     def residuals(self) -> pd.Series:
         """The response less `fitted`."""
-        return self._study.for_every_row(self._study.y - self._fitted, "residual")
+        return self._by_row(self._study.y - self._fitted, "residual")
 
     def _conditional(self) -> Floats:
         pairs = zip(self._solution.model.terms, self._effects, strict=True)
@@ -282,14 +286,14 @@ class CovarianceFit(HasCriteria, Displayed):
     @property
     def conditional_residuals(self) -> pd.Series:
         """`residuals` less the predicted random effects."""
-        return self._study.for_every_row(self._conditional(), "residual")
+        return self._by_row(self._conditional(), "residual")
 
     @property
     def normalized_residuals(self) -> pd.Series:
         """`conditional_residuals`, whitened by the residual structure to about N(0, 1)."""
         model, theta = self._solution.model, self._solution.theta
         white = _rows.times_residual_root(model, theta, self._conditional()[:, None], -0.5)
-        return self._study.for_every_row(white[:, 0], "residual")
+        return self._by_row(white[:, 0], "residual")
 
     def simulate(self, rng: Seed | None = None) -> pd.Series:
         """New responses for the caller's rows, missing where hers were."""

@@ -22,8 +22,8 @@ cdef enum:
     # Longer chains with few subjects use the average information, which avoids cubic work.
     LONGEST_FOR_EXPECTED = 64
 
-# A combination of rows is pinned down if it varies less than this share of what its parts do.
-cdef double PINNED = 1e-7
+# A combination of rows is narrow, or even pinned, if it varies less than this share of its parts.
+cdef double NARROW = 1e-4, PINNED = 1e-8
 
 
 cdef inline bint uses_average(const Pattern* chain) noexcept nogil:
@@ -259,19 +259,19 @@ cdef class Likelihood:
         return worth
 
     cdef bint interpolates(self) noexcept nogil:
-        """After `deviance`: whether a covariance is singular only because a few rows are fitted exactly.
+        """After `deviance`: whether a covariance is near singular only to fit a few rows exactly.
 
-        REML's likelihood stays finite there if the mean takes up those rows, and either likelihood
-        can stall on the way, so neither its value nor its slope tells. Data that really are so
-        correlated have more such rows, beyond those that the mean takes up, than there are
-        parameters to fit them with. A variance that is merely tiny needs only one such row.
+        If the mean takes up all the narrow rows, REML's likelihood levels off on its way to a
+        singular matrix. If the covariance's parameters can fit what is left, it rises until
+        rounding error stalls it. Data that really are so correlated have more such rows to spare.
         """
-        cdef Py_ssize_t p = self.p, index, i, j, n_dependent = 0, n_tiny = 0
+        cdef Py_ssize_t index, i, j
         cdef const Pattern* pattern
         cdef const double* variances = NULL
         cdef const double* weights
         cdef const double* white_x = self.white_x
-        cdef double spare_dependent = 0.0, spare_tiny = 0.0, parts
+        cdef double spare = 0.0, parts
+        cdef bint narrow = False, pinned = False
         for index in range(self.n_patterns):
             pattern = self.patterns + index
             if pattern.links:
@@ -280,14 +280,11 @@ cdef class Likelihood:
                 weights, parts = self.whiteners + pattern.square + i * pattern.m, 0.0
                 for j in range(i + 1):
                     parts += weights[j] * weights[j] * variances[j]
-                if parts * PINNED > 1.0:
-                    n_dependent += 1
-                    spare_dependent += pattern.n - leverage(self, pattern, white_x, i)
-                elif variances[i] < PINNED * self.typical_variance:
-                    n_tiny += 1
-                    spare_tiny += pattern.n - leverage(self, pattern, white_x, i)
-            white_x += p * pattern.with_x * pattern.m
-        return (n_dependent and spare_dependent < self.per_group - 0.5) or (n_tiny and spare_tiny < 0.5)
+                if parts * NARROW > 1.0 or variances[i] < NARROW * self.typical_variance:
+                    narrow, pinned = True, pinned or parts * PINNED > 1.0
+                    spare += pattern.n - leverage(self, pattern, white_x, i)
+            white_x += self.p * pattern.with_x * pattern.m
+        return narrow and spare < (self.per_group if pinned else 1) - 0.5
 
     def evaluate(self, const double[::1] theta, bint gradient=False, bint information=False):
         """The deviance, beta, its covariance, and if asked the gradient and information.

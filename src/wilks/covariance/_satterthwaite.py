@@ -10,8 +10,8 @@ from wilks._arrays import Floats
 from wilks.covariance._geometry import bend
 from wilks.covariance._solve import Solution
 
-# In standard errors, or less beside a bound.
-_STEP = 1e-3
+# In standard errors: more where rounding error is large, and less beside a bound.
+_STEPS = 1e-3, 0.1
 # Curvatures, as shares of what the information predicts: worth measuring again, and none at all.
 _SLIGHT = 1e-3
 _FLAT = 1e-6
@@ -27,6 +27,8 @@ def covariance_slopes(solution: Solution) -> Floats:
             break
         # Visits that nearly repeat each other leave the information too rough to whiten by.
         steps = (vectors / np.sqrt(np.maximum(np.abs(curvatures), _FLAT))).T @ steps
+    # Only rounding error makes one negative, and to drop it would treat its direction as known.
+    curvatures = np.abs(curvatures)
     curved = curvatures > _FLAT
     return np.tensordot((vectors[:, curved] * np.sqrt(2 / curvatures[curved])).T, slopes, 1)
 
@@ -60,10 +62,12 @@ def _differentiate(solution: Solution, steps: Floats) -> tuple[Floats, Floats]:
     likelihood = solution.layout.likelihood(0, p, solution.restricted)
     room = np.minimum(theta - model.bounds[0], model.bounds[1] - theta)
     changes = steps @ face.axes.T
+    rounding = np.finfo(float).eps * np.linalg.cond(solution.beta_covariance) if p else 0.0
+    longest = np.clip(np.cbrt(rounding), *_STEPS)
     hessian, slopes = np.zeros((len(steps), len(steps))), np.zeros((len(steps), p, p))
     for index, change in enumerate(changes):
         moves = change != 0
-        length = min(_STEP, 0.5 * (room[moves] / np.abs(change[moves])).min())
+        length = min(longest, 0.5 * (room[moves] / np.abs(change[moves])).min())
         high, low = (likelihood.evaluate(theta + h * change, True) for h in (length, -length))
         hessian[index] = changes @ (high[3] - low[3]) / (2 * length)
         slopes[index] = (high[2] - low[2]) / (2 * length)
