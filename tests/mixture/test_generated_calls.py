@@ -124,9 +124,7 @@ def test_each_option_changes_something_or_is_refused(seed):
         ]
         # A run that is over in its first cycles leaves nothing to cut short.
         brief = name in ("max_iter", "tol") and before.n_iter < 10
-        # Where no start beats the smaller fit, that with a twin is both the answer and the `init`.
-        twinned = name == "init" and before.n_starts == 1
-        assert brief or twinned or records[0] != records[1], (name, call)
+        assert brief or records[0] != records[1], (name, call)
 
 
 def assert_weights_equal_repeats(call, counts, tolerance):

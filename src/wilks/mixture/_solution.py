@@ -67,7 +67,8 @@ class Solver:
             return solution  # There is no maximum, which a twin of the smaller fit would hide.
         if smaller is not None and self._settings.exchangeable and solution.merit < smaller.merit:
             doubled = self.solve(None, given=[_with_twin(smaller.parameters)])
-            return better(solution, replace(doubled, converged=solution.converged))
+            doubled = replace(doubled, converged=solution.converged, n_starts=solution.n_starts)
+            return better(solution, doubled)
         return solution
 
 
