@@ -172,6 +172,10 @@ def part(kind, theta, times):
 
 def residual_matrix(call, theta):
     kind, *parts = call.kinds
+    if kind == "exponential":
+        # The correlation is for the smallest gap between two responses of one subject.
+        gap = call.data.dropna().groupby("id")["t"].diff().min()
+        theta = theta ** [1, np.diff(np.unique(call.data["t"])).min() / gap]
     if not parts:
         matrix, rest = part(kind, theta, np.unique(call.data["t"]))
     else:

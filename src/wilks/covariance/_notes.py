@@ -44,7 +44,7 @@ def _undetermined(solution: Solution) -> list[str]:
         if len(unknown) > _MOST_NAMED:
             names.append(f"{len(unknown) - _MOST_NAMED:,} more")
         found.append(f"The data do not determine these, which are NaN: {'; '.join(names)}.")
-        if lost := np.count_nonzero(np.less(*model.bounds)) - solution.rank:
+        if lost := int(np.less(*model.bounds).sum()) - solution.rank:
             found[-1] += f" Not counted: {counted(lost, 'covariance parameter')}."
     if (errors := solution.identification.contrasts(design.inverse_triangle)[1]).any():
         names = [name for name, lacks in zip(design.names, errors, strict=True) if lacks]

@@ -94,7 +94,7 @@ def effects_table(model: Model, term: RandomTerm, effects: Floats) -> pd.DataFra
     study, (_, firsts) = model.study, _units(model, term)
     index = study.subject_labels[study.subjects[firsts]]
     if study.row_names is not None:
-        index = study.row_names.take(index).to_flat_index().rename(study.subject)
+        index = study.row_names.take(index.to_numpy()).to_flat_index().rename(study.subject)
     if term.inner:
         inner = [study.data[name].iloc[firsts] for name in term.inner]
         index = pd.MultiIndex.from_arrays([index, *inner])

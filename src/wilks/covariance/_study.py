@@ -206,17 +206,18 @@ def _checked_residuals(response: str, y: Floats, design: Design, index: pd.Index
 def _as_numbers(column: pd.Series) -> Floats:
     """Durations are in days, and dates in days since 1970."""
     column = native(column)
-    if column.dtype.kind == "M":
-        column = column - pd.Timestamp(0, tz=column.dt.tz)
-    if column.dtype.kind == "m":
-        column = column / pd.Timedelta(days=1)
+    if column.dtype.kind in "mM":
+        since: Any = (
+            column - pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else column
+        )
+        column = since / pd.Timedelta(days=1)
     if is_factor(column) and not pd.api.types.is_bool_dtype(column):
         words = column[pd.to_numeric(column.astype(str), errors="coerce").isna()].dropna()
         raise ValueError(
             f"The response {column.name!r} holds text, such as {[*words, column.iloc[0]][0]!r}. "
             "Convert it with pandas.to_numeric(..., errors='coerce')."
         )
-    return column.to_numpy(np.float64, na_value=np.nan, copy=True)
+    return np.array(column.to_numpy(np.float64, na_value=np.nan), np.float64)
 
 
 def _read_response(text: str, data: pd.DataFrame, columns: list[Hashable]) -> Floats:
