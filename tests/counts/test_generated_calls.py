@@ -201,6 +201,8 @@ def is_idle(name, test, other, options):
     """Whether the manual says that the two values mean the same here."""
     if name in ("n_boot", "stop_early"):
         return any(f"'{name}'" in note for note in test.notes + other.notes)
+    if name == "adjust":  # A few replicates can leave every adjusted p-value at one.
+        return np.nanmin(test.padj) == 1
     if name == "rng":
         return test.seed is None
     if name == "reference":
