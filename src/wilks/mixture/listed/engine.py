@@ -42,8 +42,8 @@ def hints_for(components: Sequence[Component], d: int, sample: Sample | None = N
         return [Hints(n_levels=len(levels[c]) if levels else 0) for c in range(d)]
     columns = sample.columns[:d, : sample.n_rows]
     return [
-        Hints(float(column.mean()), float(spread), float(column.min()), float(column.max()))
-        for column, spread in zip(columns, sample.spreads, strict=True)
+        Hints(sample.rough_mean(c), float(spread), float(column.min()), float(column.max()))
+        for c, (column, spread) in enumerate(zip(columns, sample.spreads, strict=True))
     ]
 
 
