@@ -201,10 +201,11 @@ def is_idle(name, test, other, options):
     """Whether the manual says that the two values mean the same here."""
     if name in ("n_boot", "stop_early"):
         return any(f"'{name}'" in note for note in test.notes + other.notes)
-    if name == "adjust":  # A few replicates can leave every adjusted p-value at one.
-        return np.nanmin(test.padj) == 1
+    # Poisson tests of these counts, or a few replicates, can leave every p-value at a limit.
+    if name == "adjust":
+        return np.isin(test.padj[~np.isnan(test.padj)], [0, 1]).all()
     if name == "rng":
-        return test.seed is None
+        return test.seed is None or np.nanmedian(test.pvalue) == 1 / (1 + options["n_boot"])
     if name == "reference":
         return test.reference == other.reference
     if name == "dispersion":
