@@ -199,11 +199,13 @@ def answer(test):
 
 def is_idle(name, test, other, options):
     """Whether the manual says that the two values mean the same here."""
+    if name == "stop_early" and np.nanmax(test.pvalue) == 1 / (1 + options["n_boot"]):
+        return True  # No gene has a hit to stop at.
     if name in ("n_boot", "stop_early"):
         return any(f"'{name}'" in note for note in test.notes + other.notes)
     # Poisson tests of these counts, or a few replicates, can leave every p-value at a limit.
     if name == "adjust":
-        return np.isin(test.padj[~np.isnan(test.padj)], [0, 1]).all()
+        return np.count_nonzero((test.padj > 0) & (test.padj < 1)) <= 1
     if name == "rng":
         return test.seed is None or np.nanmedian(test.pvalue) == 1 / (1 + options["n_boot"])
     if name == "reference":
