@@ -27,6 +27,12 @@ def test_formulas_see_the_callers_locals_and_globals():
     np.testing.assert_allclose(design.matrix[:, 1], squared(AGE - middle + OFFSET))
 
 
+def test_a_comprehension_sees_its_functions_locals():
+    middle = 50
+    designs = [read_design("~ I(age - middle - shift)", DATA) for shift in (0, 1)]
+    np.testing.assert_allclose(designs[1].matrix[:, 1], AGE - middle - 1)
+
+
 def test_a_callers_variable_hides_no_column_or_transform():
     C, age, scale, AGE = 1.0, 0, 4, 10
     design = read_design("~ C(arm) + center(age) + I(age**2 / scale / AGE)", DATA)

@@ -11,6 +11,7 @@ from wilks._warnings import calling_frame
 
 # A name that is not quoted, an attribute, a keyword argument or a placeholder.
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])(?!_column)([^\W\d]\w*+)(?!\s*=[^=])\s*([(.]?)""")
+_COMPREHENSIONS = "<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"
 
 
 class Namespace(dict[str, Any]):
@@ -35,5 +36,8 @@ def callers_names(text: str) -> Namespace:
     frame = calling_frame()[0] if wanted else None
     if frame is None:
         return Namespace()
-    scopes = frame.f_globals, frame.f_locals
+    scopes = [frame.f_globals, frame.f_locals]
+    # Before Python 3.12 a comprehension has a frame of its own, within the function's.
+    while frame.f_code.co_name in _COMPREHENSIONS and (frame := frame.f_back):
+        scopes.insert(1, frame.f_locals)
     return Namespace((name, scope[name]) for scope in scopes for name in wanted if name in scope)
