@@ -101,7 +101,8 @@ class Nugget(covariance.Structure):
 def test_an_unidentified_parameter_needs_the_bootstrap():
     alternative = fit(Nugget())
     test = wilks.lrt(cached("independent"), alternative, n_boot=19, rng=0)
-    assert (test.kind, test.reference, test.n_failed) == ("unidentified", "bootstrap", 0)
+    assert (test.kind, test.reference, test.n_failed) == ("unidentified", "scaled", 0)
+    assert test.n_boot == 19
 
 
 def test_weights_for_several_bounds_match_the_simulated_law():
@@ -113,7 +114,7 @@ def test_weights_for_several_bounds_match_the_simulated_law():
         simulated = wilks.lrt(
             null, alternative, reference="bootstrap", n_boot=20_000, rng=0
         ).null_distribution
-        assert wilks.lrt(null, alternative).reference == "chi-bar"
+        assert wilks.lrt(null, alternative, reference="normal").reference == "chi-bar"
         assert weights[0] == pytest.approx((simulated < 1e-7).mean(), abs=0.008)
         tail = sum(weight * stats.chi2.sf(4, df) for df, weight in weights.items() if df)
         assert tail == pytest.approx((simulated > 4).mean(), abs=0.008)
@@ -160,14 +161,15 @@ def test_simulated_sums_of_squares_follow_the_law_of_simulated_rows(null, altern
     rows = [
         2 * (large.refit(y).loglik - small.refit(y).loglik) for y in map(small.simulate, range(300))
     ]
-    assert (test.reference, test.n_failed) == ("bootstrap", 0)
+    assert (test.reference, test.n_failed) == ("scaled", 0)
     assert stats.ks_2samp(rows, test.null_distribution).pvalue > 0.01
 
 
-def test_auto_trusts_the_chi_square_only_in_large_samples():
+def test_normal_theory_trusts_the_chi_square_only_in_large_samples():
     large = naive.trial(400)
-    assert wilks.lrt(fit("cs", large), fit("unstructured", large)).reference == "chi2"
-    test = wilks.lrt(cached("independent"), cached("unstructured"), rng=0)
+    fits = fit("cs", large), fit("unstructured", large)
+    assert wilks.lrt(*fits, reference="normal").reference == "chi2"
+    test = wilks.lrt(cached("independent"), cached("unstructured"), reference="normal", rng=0)
     assert (test.reference, test.pvalue) == ("bootstrap", 0.001)
     assert 0 < test.pvalue_tail < 1e-10
 

@@ -1,5 +1,5 @@
 from wilks._arrays import Floats, Integers
 
 def compress(
-    columns: Floats, m: int, bounds: Integers, counts: Integers
-) -> tuple[Integers, Floats, Floats]: ...
+    columns: Floats, m: int, bounds: Integers, counts: Integers, with_loadings: bool = False
+) -> tuple[Integers, Floats, Floats, Floats]: ...

@@ -12,13 +12,15 @@ cdef double NOISE = 1e-11
 
 
 def compress(
-    double[:, ::1] columns, Py_ssize_t m, const Py_ssize_t[::1] bounds, const Py_ssize_t[::1] counts
+    double[:, ::1] columns, Py_ssize_t m, const Py_ssize_t[::1] bounds,
+    const Py_ssize_t[::1] counts, bint with_loadings=False,
 ):
     """The R of a QR factorisation of each pattern's subjects, by modified Gram-Schmidt.
 
     `columns` (which this spoils) has a subject in each column: its m rows of each column of X,
     then of y. Pattern g has subjects bounds[g] to bounds[g + 1], worth counts[g] independent ones.
     Returns each pattern's pseudo-subjects with X and in all, and the values of X and of y.
+    Last, if asked for, comes each pattern's Q', of shape (pseudo-subjects, subjects).
     """
     cdef Py_ssize_t width = columns.shape[0], p = width // m - 1, n_patterns = counts.shape[0]
     cdef Py_ssize_t g, c, other, row, n, rank, with_x, stored, x_at = 0, y_at = 0
@@ -27,6 +29,9 @@ def compress(
     cdef Py_ssize_t[:, ::1] size_view = sizes
     cdef double[::1] x_view = x, y_view = y
     cdef double[:, ::1] r = np.empty((most.max(), width))
+    loadings = np.zeros(with_loadings * (most @ np.diff(bounds)))
+    cdef double[::1] loadings_view = loadings
+    cdef Py_ssize_t q_at = 0
     cdef double length, work_done = 0.0
     cdef double* pivot
     with nogil:
@@ -38,6 +43,8 @@ def compress(
                 if rank == counts[g] or length <= (NOISE if c < p * m else 0.0):
                     continue
                 scale(pivot, 1.0 / length, n, pivot)
+                if with_loadings:
+                    copy(pivot, n, &loadings_view[q_at + rank * n])
                 for other in range(width):
                     r[rank, other] = length if other == c else 0.0
                     if other > c:
@@ -48,6 +55,7 @@ def compress(
                 spend(&work_done, 10.0 * n * (width - c))
             stored = min(with_x + m, counts[g])
             size_view[g, 0], size_view[g, 1] = with_x, stored
+            q_at += with_loadings * stored * n
             for c in range(p):
                 for row in range(with_x):
                     copy(&r[row, c * m], m, &x_view[x_at])
@@ -56,4 +64,4 @@ def compress(
                 for c in range(m):
                     y_view[y_at + c] = r[row, p * m + c] if row < rank else 0.0
                 y_at += m
-    return sizes, x[:x_at], y[:y_at]
+    return sizes, x[:x_at], y[:y_at], loadings[:q_at]

@@ -34,6 +34,10 @@ cdef class Derivatives:
         self, const Pattern* chain, const double* whitener, const double* precision,
         const double* worth, double* information,
     ) except -1 nogil
+    cdef const double* sandwich(
+        self, Py_ssize_t parameter, const Pattern* chain, const double* whitener,
+        const double* precision, const double* worth,
+    ) except NULL nogil
     cdef void find_spokes(self, const double* whitener) noexcept nogil
     cdef int add_spokes(
         self, const Pattern* chain, const double* worth, double* information

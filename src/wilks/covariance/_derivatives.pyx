@@ -81,38 +81,48 @@ cdef class Derivatives:
 
         `precision` is the chain's sum of n V^-1.
         """
-        cdef Py_ssize_t m = self.m, a, b, k, other
-        cdef double* product = self.squares
-        cdef double* half = self.squares + m * m
-        cdef double* spent = &self.work_done
-        cdef Cell* cell
-        cdef int at
+        cdef Py_ssize_t a, b, k, other
+        cdef const double* product
         self.find_spokes(whitener)
         if self.n_spokes:
             self.add_spokes(chain, worth, information)
         for k in range(self.n_dense):
             a = self.dense[k]
-            at = self.heads[a]
-            memset(product, 0, m * m * sizeof(double))
-            while at >= 0:
-                cell = self.cells + at
-                product[cell.i * m + cell.j] += cell.value
-                product[cell.j * m + cell.i] += cell.value
-                at = cell.following
-            if chain.links == 1:
-                multiply_in_slabs(precision, False, product, False, m, m, m, worth[0] / chain.n, half, spent)
-                multiply_in_slabs(half, False, precision, False, m, m, m, 1.0 / chain.n, product, spent)
-            else:
-                multiply_in_slabs(whitener, False, product, False, m, m, m, 1.0, half, spent)
-                multiply_in_slabs(half, False, whitener, True, m, m, m, 1.0, product, spent)
-                weigh_by_reach(chain, worth, product)
-                multiply_in_slabs(whitener, True, product, False, m, m, m, 1.0, half, spent)
-                multiply_in_slabs(half, False, whitener, False, m, m, m, 1.0, product, spent)
+            product = self.sandwich(a, chain, whitener, precision, worth)
             for other in range(k + 1 + self.n_spokes):
                 b = self.dense[other] if other <= k else self.spokes[other - k - 1].parameter
                 information[max(a, b) * self.stride + min(a, b)] += self.trace(b, product)
-            spend(spent, m * m * m + 10.0 * self.n_cells)
         return 0
+
+    cdef const double* sandwich(
+        self, Py_ssize_t parameter, const Pattern* chain, const double* whitener,
+        const double* precision, const double* worth,
+    ) except NULL nogil:
+        """The sum over the chain of worth V^-1 dV V^-1. It lasts until the next call."""
+        cdef Py_ssize_t m = self.m
+        cdef double* product = self.squares
+        cdef double* half = self.squares + m * m
+        cdef double* spent = &self.work_done
+        cdef Cell* cell
+        cdef int at
+        at = self.heads[parameter]
+        memset(product, 0, m * m * sizeof(double))
+        while at >= 0:
+            cell = self.cells + at
+            product[cell.i * m + cell.j] += cell.value
+            product[cell.j * m + cell.i] += cell.value
+            at = cell.following
+        if chain.links == 1:
+            multiply_in_slabs(precision, False, product, False, m, m, m, worth[0] / chain.n, half, spent)
+            multiply_in_slabs(half, False, precision, False, m, m, m, 1.0 / chain.n, product, spent)
+        else:
+            multiply_in_slabs(whitener, False, product, False, m, m, m, 1.0, half, spent)
+            multiply_in_slabs(half, False, whitener, True, m, m, m, 1.0, product, spent)
+            weigh_by_reach(chain, worth, product)
+            multiply_in_slabs(whitener, True, product, False, m, m, m, 1.0, half, spent)
+            multiply_in_slabs(half, False, whitener, False, m, m, m, 1.0, product, spent)
+        spend(spent, m * m * m + 10.0 * self.n_cells)
+        return product
 
     cdef void find_spokes(self, const double* whitener) noexcept nogil:
         """Tell derivatives of rank two, as of one entry or one visit's variance, from the rest.

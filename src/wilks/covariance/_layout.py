@@ -35,6 +35,14 @@ class Part(NamedTuple):
     n_groups: int = 1
 
 
+class Members(NamedTuple):
+    """The subjects behind each pattern, for statistics that need more than sums of squares."""
+
+    table: Integers  # a row for each pattern, as in `_members.pxd`
+    loadings: Floats  # (pseudo-subjects, subjects) for each pattern
+    shares: Floats  # each subject's part of the squares of the rows that rotated into independence
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Layout:
     patterns: Integers
@@ -43,6 +51,7 @@ class Layout:
     y: Floats
     models: Sequence[Model]
     parts: Sequence[Part]
+    members: Members | None = None
 
     def likelihood(self, which: int, p: int, restricted: bool) -> Likelihood:
         return Likelihood(self, self.parts[which], self.models[which].form.entries(), p, restricted)
@@ -72,10 +81,18 @@ class _Piece(NamedTuple):
     sizes: Integers
     x: Floats
     y: Floats
+    loadings: Floats
     parts: list[Part]
+    # Where rows were rotated: for each pattern, how far back its independent rows' pattern lies,
+    # and how many of them a subject has. Those patterns have `shares` in their turn.
+    back: Any = 0
+    free: int = 0
+    shares: Floats | None = None
 
 
-def lay_out(views: Sequence[View], subjects: Integers, basis: Floats, y: Floats) -> Layout:
+def lay_out(
+    views: Sequence[View], subjects: Integers, basis: Floats, y: Floats, *, members: bool = False
+) -> Layout:
     """Reduce the response and an orthonormal basis of its mean."""
     columns = np.vstack([basis.T, y])
     rotatable = all(view.model.form.exchangeable for view in views)
@@ -85,7 +102,7 @@ def lay_out(views: Sequence[View], subjects: Integers, basis: Floats, y: Floats)
         loadings = [
             [view.loadings(term, bucket.examples) for term in view.model.terms] for view in views
         ]
-        pieces += _reduce(bucket, views, loadings, columns, rotatable)
+        pieces += _reduce(bucket, views, loadings, columns, rotatable, members)
         prefixes.append(bucket.prefixes)
     m = np.concatenate([np.full(len(piece.counts), piece.m) for piece in pieces])
     with_x, stored = np.concatenate([piece.sizes for piece in pieces]).T
@@ -106,6 +123,25 @@ def lay_out(views: Sequence[View], subjects: Integers, basis: Floats, y: Floats)
         np.concatenate([piece.y for piece in pieces]),
         [view.model for view in views],
         parts,
+        _members(pieces, order) if members else None,
+    )
+
+
+def _members(pieces: Sequence[_Piece], order: Integers) -> Members:
+    def each_pattern(values: Sequence[Any]) -> Any:
+        pairs = zip(values, pieces, strict=True)
+        return np.concatenate([np.broadcast_to(v, len(piece.counts)) for v, piece in pairs])
+
+    subjects = each_pattern([piece.counts * (piece.shares is None) for piece in pieces])
+    free, back = each_pattern([p.free for p in pieces]), each_pattern([p.back for p in pieces])
+    lengths = np.array(
+        [subjects * each_pattern([p.sizes[:, 1] for p in pieces]), subjects * (free > 0)]
+    )
+    table = [subjects, free, np.arange(len(free)) - back, *(lengths.cumsum(axis=1) - lengths)]
+    return Members(
+        np.column_stack(table)[order],
+        np.concatenate([piece.loadings for piece in pieces]),
+        np.concatenate([*(piece.shares for piece in pieces if piece.shares is not None), [0.0]]),
     )
 
 
@@ -130,6 +166,7 @@ def _reduce(
     loadings: list[list[Floats]],
     columns: Floats,
     rotatable: bool,
+    members: bool,
 ) -> list[_Piece]:
     examples, counts = bucket.examples, np.diff(bucket.bounds)
     n_patterns, m = examples.shape
@@ -138,12 +175,15 @@ def _reduce(
     # Every model's Z, after a column of ones for compound symmetry.
     every_z = [ones, *(z.reshape(n_patterns, m, -1) for model in loadings for z in model)]
     spanned = _without_repeats(np.concatenate(every_z, axis=2))
-    if rotatable and spanned.shape[2] < m:
+    back, free = 0, rotatable * max(m - spanned.shape[2], 0)
+    if free:
         turn = np.linalg.qr(spanned)[0]
         each = turn[bucket.pattern_of] if n_patterns > 1 else turn
         leading = data.transpose(1, 0, 2) @ each
         rest = data - (leading @ each.mT).transpose(1, 0, 2)
-        pieces.append(_independent_rows(rest, bucket, views, groups, m - turn.shape[2]))
+        changed = np.diff(groups, axis=1, prepend=-1).any(axis=0)
+        pieces.append(_independent_rows(rest, bucket, views, groups, np.flatnonzero(changed), free))
+        back = np.arange(n_patterns) + changed.sum() + 1 - changed.cumsum()
         data, m, ones = leading.transpose(1, 0, 2), turn.shape[2], turn.mT @ ones
         loadings = [[np.einsum("pik,pigc->pkgc", turn, z) for z in model] for model in loadings]
     most_slopes = max(view.model.form.entries().most_slopes + view.model.n_random for view in views)
@@ -165,7 +205,8 @@ def _reduce(
         kernels = np.concatenate([np.empty((n_patterns, m, m, 0)), *map(_kernels, zs)], axis=3)
         parts.append(Part(own, occasions, values, kernels))
     by_subject = np.array(data.transpose(0, 2, 1), order="C").reshape(-1, len(bucket.rows))
-    return [*pieces, _Piece(counts, m, *compress(by_subject, m, bucket.bounds, counts), parts)]
+    compressed = compress(by_subject, m, bucket.bounds, counts, members)
+    return [*pieces, _Piece(counts, m, *compressed, parts, back, free)]
 
 
 def _without_repeats(spanned: Floats) -> Floats:
@@ -184,10 +225,17 @@ def _kernels(z: Floats) -> Floats:
 
 
 def _independent_rows(
-    rest: Floats, bucket: Bucket, views: Sequence[View], groups: list[Integers], free: int
+    rest: Floats,
+    bucket: Bucket,
+    views: Sequence[View],
+    groups: list[Integers],
+    changes: Integers,
+    free: int,
 ) -> _Piece:
-    """What the rotation leaves, `free` dimensions for each subject, as subjects of one row."""
-    changes = np.flatnonzero(np.diff(groups, axis=1, prepend=-1).any(axis=0))
+    """What the rotation leaves, `free` dimensions for each subject, as subjects of one row.
+
+    They make one pattern for each run of patterns in the same groups, which begin at `changes`.
+    """
     bounds = np.append(bucket.bounds[changes], len(bucket.rows))
     counts, zeros = np.diff(bounds) * free, np.zeros(len(changes))
     parts = [
@@ -200,4 +248,8 @@ def _independent_rows(
         for view, own in zip(views, groups, strict=True)
     ]
     flat = np.ascontiguousarray(rest).reshape(len(rest), -1)
-    return _Piece(counts, 1, *compress(flat, 1, bounds * rest.shape[2], counts), parts)
+    compressed = compress(flat, 1, bounds * rest.shape[2], counts)
+    # That has left the response's residuals in its place.
+    squares = (flat[-1].reshape(rest.shape[1:]) ** 2).sum(axis=1) + 1e-300
+    shares = squares / np.repeat(np.add.reduceat(squares, bounds[:-1]), np.diff(bounds))
+    return _Piece(counts, 1, *compressed, parts, shares=shares)

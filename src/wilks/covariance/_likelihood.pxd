@@ -4,6 +4,11 @@ from wilks.covariance._entries cimport Entries, Slopes
 from wilks.covariance._pattern cimport Pattern
 
 
+cdef void sum_precisions(
+    const Pattern* chain, const double* whitener, double* work, double* out
+) noexcept nogil
+
+
 cdef class Likelihood:
     cdef Arena memory
     cdef object borrowed

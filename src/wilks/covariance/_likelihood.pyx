@@ -33,7 +33,7 @@ cdef inline bint uses_average(const Pattern* chain) noexcept nogil:
     return chain.m > LONGEST_FOR_EXPECTED and stored < chain.m
 
 
-cdef inline void sum_precisions(
+cdef void sum_precisions(
     const Pattern* chain, const double* whitener, double* work, double* out
 ) noexcept nogil:
     """The sum of n V^-1 over a chain: U' N U, where N counts the subjects that reach each row."""

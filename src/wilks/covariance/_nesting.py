@@ -5,14 +5,17 @@ are nested. A bound that binds there means a boundary, and a loss of rank means 
 is unidentified. So a user's structure needs no table of relations.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from wilks._arrays import Floats
+from wilks._arrays import Floats, Integers
 from wilks.covariance._exact import exact_law
 from wilks.covariance._geometry import Face, face_at, generic_point, rank
 from wilks.covariance._layout import M
 from wilks.covariance._model import Model
 from wilks.covariance._pair import Pair
+from wilks.covariance._scaled import ScaledTest
 from wilks.inference import Relation
 from wilks.inference.cones import orthant_weights, semidefinite_weights
 
@@ -21,6 +24,10 @@ _DRAWS = (0.4, 1, 1), (-0.35, 1, -1)
 _CLOSE = 1e-4
 # Chi-bar-square laws are approached slowly, from below.
 _FEWEST_FOR_CHI_BAR = 200
+# The scale is a fourth moment, so it takes many subjects to count as known.
+_FEWEST_FOR_KNOWN_SCALE = 400
+# With fewer subjects, in all or in a typical group, their tails cannot be told from the effect.
+_FEWEST_FOR_SCALING, _FEWEST_IN_A_GROUP = 5, 3
 
 
 def relate(pair: Pair) -> Relation:
@@ -46,11 +53,18 @@ def relate(pair: Pair) -> Relation:
             f"{small} and {large} have the same number of parameters, so there is nothing to test."
         )
         return Relation(kind="not-nested", df=df, reason=reason)
-    statistic = pair.statistic()
+    statistic, estimate = pair.maximum()
+    relation = _for_normal_errors(pair, df, images)
+    return _with_scaling(replace(relation, statistic=statistic), pair, estimate)
+
+
+def _for_normal_errors(pair: Pair, df: int, images: list[tuple[Face, Floats]]) -> Relation:
+    null, alternative = pair.null, pair.alternative
+    small, large = null.model.name, alternative.model.name
     face, information = min(images, key=lambda image: len(image[0].constrained))
     if max(rank(information) for _, information in images) < alternative.rank:
         reason = f"A parameter of {large} has no effect under {small}, so the test is simulated."
-        return Relation(kind="unidentified", df=df, reason=reason, statistic=statistic)
+        return Relation(kind="unidentified", df=df, reason=reason)
 
     doubt = _doubt(pair, df, face)
     if not face.constrained:
@@ -62,7 +76,6 @@ def relate(pair: Pair) -> Relation:
             if doubt
             else "The null is interior and the sample large, so the chi-square holds.",
             small_sample=bool(doubt),
-            statistic=statistic,
         )
     if not null.face.constrained:
         face, information = face_at(alternative.model, *pair.image[:2], _CLOSE), pair.image[1]
@@ -87,8 +100,42 @@ def relate(pair: Pair) -> Relation:
         chi_bar=law,
         exact=exact,
         small_sample=bool(doubt),
-        statistic=statistic,
     )
+
+
+def _with_scaling(relation: Relation, pair: Pair, estimate: Floats) -> Relation:
+    """Add the scaled test, unless only the means differ or the subjects are too few."""
+    if pair.alternative.rank == pair.null.rank or relation.statistic is None:
+        return relation
+    model = pair.alternative.model
+    sizes = np.bincount(_group_of_subject(model))
+    if sizes.sum() < _FEWEST_FOR_SCALING or np.median(sizes) < _FEWEST_IN_A_GROUP:
+        note = "Too few subjects show the errors' tails, so the test takes the errors as normal."
+        return relation if relation.exact is not None else replace(relation, notes=(note,))
+    has_law = relation.kind == "interior" or relation.chi_bar is not None
+    simulated = relation.small_sample or not has_law or sizes.min() < _FEWEST_FOR_KNOWN_SCALE
+    place = {"interior": "interior", "boundary": f"on the boundary of {model.name}"}
+    scaling = ScaledTest(
+        bootstrap=pair.bootstrap(),
+        statistic=relation.statistic,
+        estimate=estimate,
+        df=relation.df,
+        small_sample=bool(simulated),
+        reason=f"The null is {place.get(relation.kind, 'such that a parameter is unidentified')}. "
+        "A ratio of covariance structures grows with the errors' tails, so it is scaled by them, "
+        + (
+            "and the test is simulated."
+            if simulated
+            else "and the sample is large enough for its law."
+        ),
+    )
+    return replace(relation, scaling=scaling)
+
+
+def _group_of_subject(model: Model) -> Integers:
+    groups = np.zeros(model.study.n_subjects, np.intp)
+    groups[model.study.subjects] = model.groups
+    return groups
 
 
 def _adds_one_variance(null: Model, alternative: Model) -> bool:
@@ -109,9 +156,8 @@ def _doubt(pair: Pair, df: int, face: Face) -> str | None:
     of_subject = np.empty((study.n_subjects, study.design.rank))
     of_subject[study.subjects] = study.design.matrix
     between = int((of_subject[study.subjects] == study.design.matrix).all(axis=0).sum())
-    groups, sizes = np.zeros(study.n_subjects, np.intp), np.bincount(study.subjects)
-    groups[study.subjects] = model.groups
-    subjects = np.bincount(groups, np.minimum(sizes / visits, 1)).min()
+    shares = np.minimum(np.bincount(study.subjects) / visits, 1)
+    subjects = np.bincount(_group_of_subject(model), shares).min()
     if subjects < max(
         10 * np.sqrt(df) * (visits + between), _FEWEST_FOR_CHI_BAR * bool(face.constrained)
     ):

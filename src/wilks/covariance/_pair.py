@@ -13,6 +13,7 @@ from wilks.covariance._likelihood import Likelihood
 from wilks.covariance._optimiser import Optimiser
 from wilks.covariance._patterns import View
 from wilks.covariance._replicates import replicate, set_moments
+from wilks.covariance._scores import MOMENTS, Scores
 from wilks.covariance._solve import MAX_ITER, TOLERANCE, Solution, own_view
 
 
@@ -29,13 +30,22 @@ class Bootstrap:
     max_iter: int
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
+        return self.draw(seed, start, stop, with_moments=False)[:, 0]
+
+    def draw(self, seed: int, start: int, stop: int, *, with_moments: bool) -> Floats:
+        """A row for each replicate: its statistic, then the moments of its subjects' scores."""
         null, alternative = (
             self.layout.optimiser(which, p, self.restricted, self.max_iter, TOLERANCE)
             for which, p in enumerate(self.widths)
         )
-        statistics = np.empty(stop - start)
-        replicate(null, self.truth, alternative, self.starts, self.n_first, seed, start, statistics)
-        return statistics
+        scores = (
+            Scores(self.layout, null.likelihood, alternative.likelihood) if with_moments else None
+        )
+        rows = np.full((stop - start, 1 + MOMENTS * with_moments), np.nan)
+        replicate(
+            null, self.truth, alternative, self.starts, self.n_first, seed, start, scores, rows
+        )
+        return rows
 
 
 class Pair:
@@ -60,7 +70,7 @@ class Pair:
             directions = np.linalg.eigh(extra.T @ extra)[1][:, self.widths[0] :]
             basis = np.hstack([basis, orthonormalise(extra @ directions)[0]])
         views = [own_view(self.null.model), View(self.alternative.model, self._rows)]
-        return lay_out(views, study.subjects, basis, study.residuals)
+        return lay_out(views, study.subjects, basis, study.residuals, members=True)
 
     @cached_property
     def _moments(self) -> tuple[Likelihood, Optimiser]:
@@ -90,16 +100,16 @@ class Pair:
         """`embed` of the null's estimate."""
         return self.embed(self.null.theta)
 
-    def statistic(self) -> float:
-        """Twice the gain, after the alternative has also started from the null's estimate."""
+    def maximum(self) -> tuple[float, Floats]:
+        """Twice the gain and the alternative's estimate, after a start from the null's too."""
         optimiser = self.layout.optimiser(
             1, self.widths[1], self.null.restricted, self.alternative.max_iter, TOLERANCE
         )
-        _, deviance, _, converged, _ = optimiser.minimise(self.image[0][None])
+        theta, deviance, _, converged, _ = optimiser.minimise(self.image[0][None])
         if not converged or deviance > self.alternative.deviance - 1e-6:
-            deviance = self.alternative.deviance
+            theta, deviance = self.alternative.theta, self.alternative.deviance
         gain = self.null.deviance - deviance
-        return gain if gain > 10 * TOLERANCE else 0.0
+        return (gain if gain > 10 * TOLERANCE else 0.0), theta
 
     def bootstrap(self) -> Bootstrap:
         """Where one start suffices, the null's estimate takes its place, being the closest."""

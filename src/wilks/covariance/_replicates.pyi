@@ -1,6 +1,7 @@
 from wilks._arrays import Floats
 from wilks.covariance._likelihood import Likelihood
 from wilks.covariance._optimiser import Optimiser
+from wilks.covariance._scores import Scores
 
 def replicate(
     null: Optimiser,
@@ -10,6 +11,7 @@ def replicate(
     n_first: int,
     seed: int,
     first: int,
+    scores: Scores | None,
     out: Floats,
 ) -> None: ...
 def set_moments(source: Likelihood, theta: Floats, target: Likelihood) -> float: ...

@@ -11,6 +11,7 @@ from wilks._compiled.streams cimport Stream, chi_square, fill_normal, open_strea
 from wilks.covariance._likelihood cimport Likelihood
 from wilks.covariance._optimiser cimport Optimiser
 from wilks.covariance._pattern cimport Pattern
+from wilks.covariance._scores cimport Scores
 
 
 cdef void draw(
@@ -40,6 +41,7 @@ cdef class Sampler:
     cdef Likelihood likelihood
     cdef Arena memory
     cdef double* whiteners
+    cdef Stream stream
 
     def __init__(self, Likelihood likelihood, const double[::1] truth):
         self.likelihood, self.memory = likelihood, Arena()
@@ -50,18 +52,20 @@ cdef class Sampler:
     cdef void draw(self, uint64_t seed, uint64_t index) noexcept nogil:
         cdef const Pattern* pattern
         cdef Py_ssize_t g
-        cdef Stream stream
-        open_stream(&stream, seed, index)
+        open_stream(&self.stream, seed, index)
         for g in range(self.likelihood.n_patterns):
             pattern = self.likelihood.patterns + g
-            draw(pattern, self.whiteners + pattern.square, &stream, self.likelihood.y + pattern.y)
+            draw(pattern, self.whiteners + pattern.square, &self.stream, self.likelihood.y + pattern.y)
 
 
 def replicate(
     Optimiser null, const double[::1] truth, Optimiser alternative, const double[:, ::1] starts,
-    Py_ssize_t n_first, uint64_t seed, uint64_t first, double[::1] out,
+    Py_ssize_t n_first, uint64_t seed, uint64_t first, Scores scores, double[:, ::1] out,
 ):
-    """Fill `out` with statistics of data drawn at `truth`; NaN where a fit fails."""
+    """For data drawn at `truth`, fill each row of `out` with the statistic and any `scores`' moments.
+
+    A row is left as it was where a fit fails.
+    """
     cdef Sampler sampler = Sampler(null.likelihood, truth)
     cdef Py_ssize_t i
     with nogil:
@@ -70,9 +74,12 @@ def replicate(
             copy(null.likelihood.y, null.likelihood.n_values, alternative.likelihood.y)
             null.search(&truth[0], 1, 1)
             alternative.search(&starts[0, 0], starts.shape[0], n_first)
-            out[i] = max(null.deviance - alternative.deviance, 0.0)
             if not (null.converged and alternative.converged):
-                out[i] = NAN
+                continue
+            out[i, 0] = max(null.deviance - alternative.deviance, 0.0)
+            if scores is not None:
+                scores.subjects.redraw(&sampler.stream)
+                scores.measure(null.best, alternative.best, &out[i, 1])
 
 
 def set_moments(Likelihood source, const double[::1] theta, Likelihood target):

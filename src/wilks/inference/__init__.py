@@ -5,7 +5,7 @@ from wilks.inference._compare import Comparison, compare
 from wilks.inference._lrt import lrt
 from wilks.inference._power import Power, power
 from wilks.inference._result import LikelihoodRatioTest
-from wilks.inference.protocol import Model, Relation, Replicator
+from wilks.inference.protocol import Model, Relation, Replicator, Scaling
 
 __all__ = [
     "Bootstrap",
@@ -15,6 +15,7 @@ __all__ = [
     "Power",
     "Relation",
     "Replicator",
+    "Scaling",
     "bootstrap",
     "compare",
     "lrt",

@@ -86,9 +86,9 @@ class _Agreement:
             raise self._refusal()
 
     def _refusal(self) -> ValueError:
-        return self._saved.refusal(
-            "belongs to other data, models or settings, or to a version that computes them "
-            "differently: this call does not reproduce its replicates"
+        return self._saved.mismatch(
+            ", or to a version that computes them differently: this call does not reproduce its "
+            "replicates"
         )
 
 

@@ -49,7 +49,7 @@ def identify(*parts: Any) -> Identity:
 
 @contextlib.contextmanager
 def open_checkpoint(
-    path: str | os.PathLike[str], identity: Identity, task: Any
+    path: str | os.PathLike[str], identity: Identity, task: Any, hint: str = ""
 ) -> Iterator["Checkpoint"]:
     """The checkpoint, for this run alone. The system drops the lock if the process dies."""
     import filelock
@@ -66,7 +66,7 @@ def open_checkpoint(
             "choose another path."
         ) from None
     try:
-        yield Checkpoint(target, identity, dissect(task))
+        yield Checkpoint(target, identity, dissect(task), hint)
     finally:
         lock.release()
 
@@ -74,9 +74,9 @@ def open_checkpoint(
 class Checkpoint:
     """Opening it reads what an earlier run left, and refuses a file with another identity."""
 
-    def __init__(self, path: Path, identity: Identity, anatomy: Anatomy) -> None:
+    def __init__(self, path: Path, identity: Identity, anatomy: Anatomy, hint: str) -> None:
         self._path, self._identity, self._next_save = path, identity, 0.0
-        self.anatomy = anatomy
+        self.anatomy, self._hint = anatomy, hint
         self.stored_anatomy: Anatomy | None = None
         self.seed: int | None = None
         self.values: Floats = np.zeros(0)
@@ -94,7 +94,7 @@ class Checkpoint:
         if version > FORMAT:
             raise self.refusal(f"has format {version}, which needs a newer wilks")
         if not identity.matches(self._identity):
-            raise self.refusal("belongs to other data, models or settings")
+            raise self.mismatch()
         _log.info("Resuming from %s, with %d replicates done", self._path, self.done.sum())
 
     def _unpack(self, archive: Any, version: int) -> Identity:
@@ -109,6 +109,10 @@ class Checkpoint:
             )
             self.stored_anatomy = Anatomy(callers, own, str(archive["source"]))
         return Identity(str(archive["identity"]), archive["numbers"])
+
+    def mismatch(self, detail: str = "") -> ValueError:
+        refusal = self.refusal(f"belongs to other data, models or settings{detail}")
+        return ValueError(f"{refusal} {self._hint}".strip())
 
     def refusal(self, fault: str) -> ValueError:
         return ValueError(

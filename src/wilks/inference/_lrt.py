@@ -5,18 +5,24 @@ import os
 from concurrent.futures import Executor
 from typing import Any
 
+import numpy as np
+
 from wilks._arguments import Seed, choice, seed_from, whole_number
+from wilks._arrays import frozen
+from wilks._progress import progress_bar
 from wilks._text import listed
 from wilks.inference._checkpoint import identify
 from wilks.inference._replication import MOST_REPLICATES, Execution, SimulateAndRefit, replicate
 from wilks.inference._result import LikelihoodRatioTest
-from wilks.inference.laws import chi_bar_tail
+from wilks.inference.combining import combine
+from wilks.inference.laws import chi_bar_tail, count_hits
 from wilks.inference.protocol import Model, Relation, loglik_beside, require_comparable
 from wilks.inference.sequential import StoppingRule, read_stop_early
 
-REFERENCES = ("auto", "chi2", "chi-bar", "exact", "bootstrap")
+REFERENCES = ("auto", "scaled", "normal", "chi2", "chi-bar", "exact", "bootstrap")
 _ASYMPTOTIC = ("chi2", "chi-bar")
 _N_BOOT = 999
+NORMAL_THEORY_HINT = "If it is of the test for normal errors, pass reference='normal'."
 
 
 def lrt(
@@ -40,7 +46,8 @@ def lrt(
     null, alternative
         Fits to the same data.
     reference
-        The null law: "chi2", "chi-bar", "exact" or "bootstrap". "auto" picks the one that holds.
+        The null law: "scaled", "chi2", "chi-bar", "exact" or "bootstrap". "auto" picks the one that
+        holds; between covariance structures, "normal" picks the one that holds for normal errors.
         Asking for a law that does not apply raises `ValueError`. So does asking for "chi2" or
         "chi-bar" with `executor`, `stop_early` or `checkpoint`, since they simulate nothing.
     n_boot
@@ -82,21 +89,28 @@ def lrt(
         options |= {"reference": reference, "n_boot": n_boot, "stop_early": stop_early, "rng": rng}
         return null.test_each(alternative, execution, **options)
     reference = choice("reference", reference, REFERENCES)
-    relation = null.relation(alternative, **options)
+    with progress_bar(1, "comparison", None if progress else progress):
+        relation = null.relation(alternative, **options)
     reference = _choose_law(relation, reference)
     statistic = relation.statistic
     if statistic is None:
         statistic = _twice_the_gain(null, alternative)
-    replicates = seed = None
-    if reference in _ASYMPTOTIC:
-        pvalue = chi_bar_tail(statistic, relation.chi_bar or {relation.df: 1.0})
+    scaling = relation.scaling if reference == "scaled" else None
+    fields: dict[str, Any] = {}
+    statistics = np.array([statistic])
+    if scaling is not None:
+        observed = scaling.observed()
+        statistics = frozen(observed[2:])
+        fields = {"scale": float(observed[1]), "scaled_statistics": statistics}
+    if reference in _ASYMPTOTIC or (scaling is not None and not scaling.small_sample):
+        pvalue = chi_bar_tail(statistics.max(), relation.chi_bar or {relation.df: 1.0})
     elif reference == "exact" and isinstance(relation.exact, float):
         pvalue = relation.exact
     else:
-        task: Any = relation.exact if reference == "exact" else None
+        task: Any = relation.exact if reference == "exact" else scaling
         if task is None and hasattr(null, "replicator"):
             task = null.replicator(alternative, **options)
-        rule = StoppingRule(statistic, enough_hits)
+        rule = StoppingRule(statistics, enough_hits)
         replicates, seed = replicate(
             task or SimulateAndRefit(null, alternative),
             n_boot,
@@ -110,31 +124,36 @@ def lrt(
                 sorted(item for item in options.items() if item[1] is not None),
             ),
             stop=rule if enough_hits else None,
+            hint=NORMAL_THEORY_HINT if scaling else "",
         )
-        pvalue = rule.pvalue(replicates)
+        if scaling is None:
+            hits = count_hits(statistic, replicates)
+        else:
+            hits = count_hits(*combine(statistics, replicates[:, 2:]))
+            # Small samples bias the scale, and normal replicates show by how much.
+            if (usual := replicates[np.isfinite(replicates[:, 1]), 1]).size:
+                fields["scale"] /= float(np.median(usual))
+            fields["scaled_distribution"], replicates = replicates[:, 2:], replicates[:, 0]
+        pvalue = rule.pvalue(hits, len(replicates))
+        fields |= {"null_distribution": replicates, "seed": seed, "n_hits": hits}
     notes = list(relation.notes)
-    if replicates is None:
+    if "seed" not in fields:
         if not isinstance(rng, Seed | None):
             seed_from(rng)  # Only to refuse a bad one.
         if idle := given if n_boot == _N_BOOT else ["n_boot", *given]:
-            notes.append(
-                f"Nothing was simulated, so {listed(idle)} had no effect. To simulate, use "
-                "reference='bootstrap'."
-            )
+            remedy = "" if scaling else " To simulate, use reference='bootstrap'."
+            notes.append(f"Nothing was simulated, so {listed(idle)} had no effect.{remedy}")
     return LikelihoodRatioTest(
         statistic=statistic,
         pvalue=pvalue,
         reference=reference,
         df=relation.df,
-        reason=relation.reason
-        if reference == _choose_law(relation, "auto")
-        else f"{reference!r} was asked for. {relation.reason}",
+        reason=_explain(relation, reference),
         null=null,
         alternative=alternative,
-        null_distribution=replicates,
-        seed=seed,
         kind=relation.kind,
         caveats=tuple(notes),
+        **fields,
     )
 
 
@@ -151,14 +170,29 @@ def _choose_law(relation: Relation, requested: str) -> str:
         valid.insert(0, "chi-bar")
     if relation.exact is not None:
         valid.insert(0, "exact")
-    if requested == "auto":
-        return "bootstrap" if relation.small_sample and relation.exact is None else valid[0]
+    usual = "bootstrap" if relation.small_sample and relation.exact is None else valid[0]
+    if relation.scaling is not None:
+        valid.insert(0, "scaled")
+    if requested == "auto" and relation.scaling is not None and relation.exact is None:
+        return "scaled"
+    if requested in ("auto", "normal"):
+        return usual
     if requested not in valid:
         raise ValueError(
             f"reference={requested!r} does not apply here. {relation.reason} "
             f"Use {' or '.join(map(repr, valid))}, or leave it at 'auto'."
         )
     return requested
+
+
+def _explain(relation: Relation, reference: str) -> str:
+    scaling = relation.scaling if reference == "scaled" else None
+    reason = relation.reason if scaling is None else scaling.reason
+    if reference == _choose_law(relation, "auto"):
+        return reason
+    if reference == _choose_law(relation, "normal"):
+        return f"{reference!r} was asked for, which needs normal errors. {reason}"
+    return f"{reference!r} was asked for. {reason}"
 
 
 def _twice_the_gain(null: Model, alternative: Model) -> float:

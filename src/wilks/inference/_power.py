@@ -15,8 +15,9 @@ from wilks._compiled.threads import check_interrupt
 from wilks._progress import progress_bar
 from wilks._text import Displayed, counted, shown, summary
 from wilks.inference._checkpoint import identify
-from wilks.inference._lrt import lrt
+from wilks.inference._lrt import NORMAL_THEORY_HINT, lrt
 from wilks.inference._replication import Execution, replicate
+from wilks.inference.combining import best_rank
 from wilks.inference.laws import reaches
 from wilks.inference.protocol import refit_failed
 
@@ -64,42 +65,59 @@ class Power(Displayed):
 class _Studies:
     """A replicator. Study i has the size i % len(pairs), so that a run can be extended.
 
-    A row holds a rejection; or where the law is simulated NaN, the statistic and some null draws.
+    A row holds a rejection; or where the law is simulated NaN, the `width` statistics, and some
+    null draws of them.
     """
 
     pairs: list[tuple[Any, Any]]
     alpha: float
+    width: int
     options: dict[str, Any]
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
-        rows = np.full((stop - start, 2 + _NULL_DRAWS), np.nan)
+        rows = np.full((stop - start, 1 + self.width * (1 + _NULL_DRAWS)), np.nan)
         for row, index in zip(rows, range(start, stop), strict=True):
             check_interrupt()
             (null, alternative), rng = self.pairs[index % len(self.pairs)], generator(seed, index)
             data = alternative.simulate(rng)
-            n_boot = 999 if hasattr(null, "test_each") else _NULL_DRAWS
+            options = {"rng": rng, "n_jobs": 1, "progress": False, **self.options}
             try:
                 fits = null.refit(data), alternative.refit(data)
                 if refit_failed(fits[0], null) or refit_failed(fits[1], alternative):
                     continue
-                test = lrt(*fits, n_boot=n_boot, rng=rng, n_jobs=1, progress=False, **self.options)
+                if not hasattr(null, "test_each"):
+                    test = lrt(*fits, n_boot=_NULL_DRAWS, **options)
+                    if (draws := _with_draws(test)) is None:
+                        row[0] = test.pvalue <= self.alpha
+                        continue
+                    if draws.shape[1] == self.width:
+                        row[1:] = draws.ravel()
+                        continue
+                row[0] = np.mean(lrt(*fits, **options).pvalue <= self.alpha)
             except (ArithmeticError, ValueError):
                 continue
-            if getattr(test, "null_distribution", None) is None:
-                row[0] = np.mean(test.pvalue <= self.alpha)
-            else:
-                row[1], row[2:] = test.statistic, test.null_distribution
         return rows
 
 
+def _with_draws(test: Any) -> Floats | None:
+    """A row of the statistics that a simulated test rests on, then one for each replicate."""
+    if test.scaled_distribution is not None:
+        return np.vstack([test.scaled_statistics, test.scaled_distribution])
+    if test.null_distribution is not None:
+        return np.append(test.statistic, test.null_distribution)[:, None]
+    return None
+
+
 def _rejections(rows: Floats, alpha: float) -> float:
-    draws = rows[~np.isnan(rows[:, 1]), 2:]
+    simulated = rows[~np.isnan(rows[:, 1]), 1:]
     rejected = np.nansum(rows[:, 0])
-    if draws.size:
+    if simulated.size:
+        simulated = simulated.reshape(len(simulated), 1 + _NULL_DRAWS, -1)
+        observed, draws = simulated[:, 0], np.concatenate(simulated[:, 1:])
+        if draws.shape[1] > 1:
+            observed, draws = best_rank(observed, draws), best_rank(draws, draws)
         critical = np.quantile(np.nan_to_num(draws, nan=np.inf), 1 - alpha, method="higher")
-        rejected += np.count_nonzero(
-            ~reaches(np.full(len(rows), critical), np.nan_to_num(rows[:, 1]))
-        )
+        rejected += np.count_nonzero(~reaches(np.full(len(observed), critical), observed.ravel()))
     return float(rejected / len(rows))
 
 
@@ -149,20 +167,21 @@ def power(
     )
     _refuse_idle_options(options, hasattr(null, "test_each"))
     # A pair that cannot be tested should raise here, not pass for failed studies.
-    lrt(null, alternative, n_boot=1, rng=0, n_jobs=n_jobs, progress=progress, **options)
+    pilot = lrt(null, alternative, n_boot=1, rng=0, n_jobs=n_jobs, progress=progress, **options)
+    scaled = getattr(pilot, "scaled_statistics", None)
     if not sizes or not (hasattr(null, "resized") and hasattr(alternative, "resized")):
         raise ValueError("power needs at least one n, and models that have resized(n).")
+    pairs = [(null.resized(size), alternative.resized(size)) for size in sizes]
+    # "normal" only names a way to pick the law, as the default does. The audit tells the two apart.
+    settings = sorted(item for item in options.items() if item != ("reference", "normal"))
     rows, seed = replicate(
-        _Studies(
-            [(null.resized(size), alternative.resized(size)) for size in sizes], alpha, options
-        ),
+        _Studies(pairs, alpha, 1 if scaled is None else len(scaled), options),
         n_sim * len(sizes),
         rng,
         execution,
-        identity=lambda: identify(
-            "power", null, alternative, sizes, alpha, sorted(options.items())
-        ),
+        identity=lambda: identify("power", null, alternative, sizes, alpha, settings),
         unit="study",
+        hint="" if scaled is None else NORMAL_THEORY_HINT,
     )
     by_size = [rows[i :: len(sizes)] for i in range(len(sizes))]
     # Resampling the studies takes in the error of the pooled critical value too.

@@ -145,7 +145,6 @@ class _Runner:
                 self._submit(queue.claim(min(size, most)), with_task=False)
             # Without a timeout, Windows would not deliver Ctrl-C.
             ended = wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done
-            advance(0)  # The bar must appear, and its clock run, however slow a replicate is.
             for future in ended:
                 if future.result() is None:
                     self._submit(running.pop(future), with_task=True)
@@ -191,16 +190,18 @@ def replicate(
     identity: Callable[[], Identity],
     stop: Callable[[Floats], int | None] | None = None,
     unit: str = "replicate",
+    hint: str = "",
 ) -> tuple[Floats, int]:
     """The values of replicates 0 to `count` - 1, and their seed.
 
     `stop` is shown the replicates in order, a stretch at a time, until it returns how many of
-    that stretch to keep.
+    that stretch to keep. `hint` is added to the refusal of another run's checkpoint.
     """
     seed, saved = seed_from(rng), None
     with contextlib.ExitStack() as stack:
         if execution.checkpoint is not None:
-            saved = stack.enter_context(open_checkpoint(execution.checkpoint, identity(), task))
+            opened = open_checkpoint(execution.checkpoint, identity(), task, hint)
+            saved = stack.enter_context(opened)
         if saved is not None and saved.seed is not None:
             if rng is not None and seed != saved.seed:
                 raise saved.refusal(f"was made with another seed, rng={saved.seed}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from wilks._arrays import Floats
 from wilks._text import Displayed, counted, summary
-from wilks.inference.laws import binomial_interval, count_hits, gamma_tail
+from wilks.inference.laws import binomial_interval, gamma_tail
 from wilks.inference.protocol import loglik_beside
 
 
@@ -25,6 +25,13 @@ class LikelihoodRatioTest(Displayed):
         The difference in the number of parameters.
     null_distribution
         The simulated statistics, if any; NaN marks a failed refit.
+    n_hits
+        How many replicates were at least as extreme as the data.
+    scale
+        For a scaled test, the factor by which the errors' tails inflate the statistic. It is near
+        one for normal errors.
+    scaled_statistics, scaled_distribution
+        The versions of the statistic that such a test rests on, and their row for each replicate.
     seed
         Pass it as `rng` to repeat the simulation.
     """
@@ -38,6 +45,10 @@ class LikelihoodRatioTest(Displayed):
     null: Any
     alternative: Any
     null_distribution: Floats | None = None
+    n_hits: int = 0
+    scale: float | None = None
+    scaled_statistics: Floats | None = None
+    scaled_distribution: Floats | None = None
     seed: int | None = None
     caveats: tuple[str, ...] = ()
 
@@ -61,17 +72,22 @@ class LikelihoodRatioTest(Displayed):
         """A 95% interval for the p-value that endless replicates would give."""
         if self.null_distribution is None:
             return None
-        return binomial_interval(count_hits(self.statistic, self.null_distribution), self.n_boot)
+        return binomial_interval(self.n_hits, self.n_boot)
 
     @property
     def pvalue_tail(self) -> float | None:
         """For a simulated interior test, an estimate that can go below the bootstrap's floor.
 
-        It is the tail of a gamma law with the replicates' mean and variance.
+        It is the tail of a gamma law with the replicates' mean and variance. For a scaled test it
+        is the least of the versions' tails, times their number.
         """
         if self.null_distribution is None or self.kind != "interior":
             return None
-        return gamma_tail(self.statistic, self.null_distribution)
+        if self.scaled_statistics is None or self.scaled_distribution is None:
+            return gamma_tail(self.statistic, self.null_distribution)
+        tails = list(map(gamma_tail, self.scaled_statistics, self.scaled_distribution.T))
+        found = [tail for tail in tails if tail is not None]
+        return min(len(tails) * min(found), 1.0) if found else None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -100,13 +116,15 @@ class LikelihoodRatioTest(Displayed):
         if abs(self.statistic - self.plain_statistic) > 5e-5:
             statistic += f"  (plain statistic {self.plain_statistic:.4f})"
         law = f"{self.reference}, {self.df} df"
-        if self.reference in ("chi-bar", "exact"):
+        if self.reference in ("chi-bar", "exact") or (self.scale and self.kind == "boundary"):
             law = self.reference
         if interval := self.pvalue_interval:
             law = f"{self.reference}, {counted(self.n_boot, 'replicate')}; "
             law += f"95% interval {interval[0]:.2g} to {interval[1]:.2g}"
-        return summary(
-            f"Likelihood-ratio test: {names[0]} against {names[1]}",
-            [statistic, f"p-value    {self.pvalue:.4g}  ({law})"],
-            [self.reason, *self.notes],
-        )
+        lines = [statistic, f"p-value    {self.pvalue:.4g}  ({law})"]
+        if self.scale is not None:
+            lines.insert(
+                1, f"scale      {self.scale:.2f}  (1 for normal errors; more for heavy tails)"
+            )
+        title = f"Likelihood-ratio test: {names[0]} against {names[1]}"
+        return summary(title, lines, [self.reason, *self.notes])

@@ -19,6 +19,25 @@ class Replicator(Protocol):
         """
 
 
+class Scaling(Replicator, Protocol):
+    """A replicator of statistics that are scaled to hold without normal errors.
+
+    A row has the plain statistic, the factor by which the errors' tails inflate it, and then one or
+    more scaled versions of it. Each version has the plain statistic's asymptotic law.
+    """
+
+    @property
+    def small_sample(self) -> bool:
+        """Whether the data are too few for that law."""
+
+    @property
+    def reason(self) -> str:
+        """As in `Relation`."""
+
+    def observed(self) -> Floats:
+        """The data's own row."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Relation:
     """How a null model sits inside an alternative.
@@ -39,6 +58,8 @@ class Relation:
         The finite-sample law, if it is known: the p-value itself, or a task that draws from it.
     small_sample
         Whether the data are too few for the asymptotic law.
+    scaling
+        If the laws above need normal errors, a test that does not. It is then the default.
     statistic
         The observed statistic, if it is not simply twice the gap between the two fits.
     notes
@@ -51,6 +72,7 @@ class Relation:
     chi_bar: Mapping[int, float] | None = None
     exact: float | Replicator | None = None
     small_sample: bool = False
+    scaling: Scaling | None = None
     statistic: float | None = None
     notes: tuple[str, ...] = ()
 
@@ -64,6 +86,7 @@ class Model(Protocol):
     Two more members are optional. `unusable` is a reason why the fit must not be compared, or
     None. `loglik_constant` is a part of `loglik` that depends only on how the model was written,
     and is left out of comparisons. A refit fails if it is `unusable`, or has `converged` False.
+    `aicc_sizes` is the (k, n) of AICc's correction, if not `n_params` and `n_obs`.
 
     `wilks.bootstrap` needs `estimates`, a mapping of names to values, and can use
     `resampler(kind)` and `bootstrap_fit(kind, rng)`. `wilks.power` needs `resized(n)`. A checkpoint

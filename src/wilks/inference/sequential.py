@@ -7,7 +7,7 @@ import numpy as np
 
 from wilks._arguments import whole_number
 from wilks._arrays import Booleans, Floats, Integers
-from wilks.inference.laws import count_hits, reaches
+from wilks.inference.laws import reaches
 
 # A p-value that stops at this many hits has a relative standard error of about 16%.
 ENOUGH_HITS = 40
@@ -39,26 +39,28 @@ def sequential_pvalues(
             done = hits[tests] == enough_hits
             used[tests[done]] = start + lengths[done]
             tests, start = tests[~done], stop
-    return _pvalue(hits, used, enough_hits), used
+    return _pvalue(hits, used, hits == enough_hits), used
 
 
 class StoppingRule:
-    """The same rule for one test, as `replicate`'s `stop`. None for `enough_hits` never stops."""
+    """The same rule for one test, as `replicate`'s `stop`. None for `enough_hits` never stops.
 
-    def __init__(self, statistic: float, enough_hits: int | None) -> None:
-        self._statistic, self._enough = statistic, enough_hits or 2**62
+    With several statistics it counts the replicates that reach all of them, which are hits however
+    the statistics are combined. They are a replicate's last columns.
+    """
+
+    def __init__(self, statistics: Floats | float, enough_hits: int | None) -> None:
+        self._statistics, self._enough = np.atleast_1d(statistics), enough_hits or 2**62
         self._hits = np.zeros(1, np.int64)
 
     def __call__(self, replicates: Floats) -> int | None:
-        self._hits, lengths = _count_on(
-            self._hits, reaches(replicates, self._statistic)[None], self._enough
-        )
+        own = replicates.reshape(len(replicates), -1)[:, -len(self._statistics) :]
+        reached = np.all(reaches(own, self._statistics), axis=1, keepdims=True).T
+        self._hits, lengths = _count_on(self._hits, reached, self._enough)
         return int(lengths[0]) if self._hits[0] == self._enough else None
 
-    def pvalue(self, replicates: Floats) -> float:
-        return float(
-            _pvalue(count_hits(self._statistic, replicates), len(replicates), self._enough)
-        )
+    def pvalue(self, hits: int, used: int) -> float:
+        return float(_pvalue(hits, used, self._hits[0] == self._enough))
 
 
 def read_stop_early(stop_early: bool | int | None) -> int | None:
@@ -74,5 +76,5 @@ def _count_on(hits: Integers, reached: Booleans, enough: int) -> tuple[Integers,
     return np.minimum(running[:, -1], enough), 1 + (running >= enough).argmax(axis=1)
 
 
-def _pvalue(hits: Any, used: Any, enough: int) -> Floats:
-    return np.asarray(np.where(hits == enough, hits / used, (1 + hits) / (1 + used)))
+def _pvalue(hits: Any, used: Any, stopped: Any) -> Floats:
+    return np.asarray(np.where(stopped, hits / used, (1 + hits) / (1 + used)))
