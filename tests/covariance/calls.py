@@ -126,6 +126,11 @@ def draw_random(rng, call, fixed):
     return pick(rng, [None, "~ 1", "~ x", "~ 0 + x", {"id": "~ 1", "id:side": "~ 0 + z0"}])
 
 
+def draw_errors(rng, call, fixed):
+    adjusted = ["kenward-roger"] if call.options["method"] == "reml" else []
+    return pick(rng, [None, "satterthwaite", *adjusted])
+
+
 OPTIONS = {
     "structure": draw_structure,
     "time": draw_time,
@@ -134,6 +139,7 @@ OPTIONS = {
     "method": lambda rng, call, fixed: pick(rng, ["reml", "ml"]),
     "max_iter": lambda rng, call, fixed: pick(rng, [500, 2_000]),
     "progress": lambda rng, call, fixed: pick(rng, [None, False]),
+    "errors": draw_errors,
 }
 
 

@@ -50,3 +50,27 @@ def trial(n=40, times=(0, 1, 2, 3), missing=0.0, seed=0, slope=0.3):
 
 def same(column):
     return np.equal.outer(*[np.asarray(column)] * 2)
+
+
+def kenward_roger(x, v, slopes, spread, rows):
+    """The 1997 paper's adjusted covariance, and its df and scale for a test of `rows`.
+
+    `slopes` are V's derivatives, and `spread` the parameters' covariance; or None, for the inverse
+    of their expected information.
+    """
+    precision, n = np.linalg.inv(v), len(rows)
+    phi = np.linalg.inv(x.T @ precision @ x)
+    if spread is None:
+        products = (precision - precision @ x @ phi @ x.T @ precision) @ slopes
+        spread = 2 * np.linalg.inv(np.einsum("iab,jba->ij", products, products))
+    half = slopes @ (precision @ x)
+    p = x.T @ precision @ half
+    q = half.mT[:, None] @ (precision @ half)
+    adjusted = phi + 2 * phi @ np.tensordot(spread, q - p[:, None] @ phi @ p) @ phi
+    t = rows.T @ np.linalg.solve(rows @ phi @ rows.T, rows) @ phi @ p @ phi
+    a1, a2 = np.einsum("ij,iaa,jbb", spread, t, t), np.einsum("ij,iab,jba", spread, t, t)
+    b, g = (a1 + 6 * a2) / (2 * n), ((n + 1) * a1 - (n + 4) * a2) / ((n + 2) * a2)
+    c1, c2, c3 = (c / (3 * n + 2 * (1 - g)) for c in (g, n - g, n + 2 - g))
+    mean, variance = 1 / (1 - a2 / n), 2 / n * (1 + c1 * b) / ((1 - c2 * b) ** 2 * (1 - c3 * b))
+    df = 4 + (n + 2) / (n * variance / (2 * mean**2) - 1)
+    return adjusted, df, df / (mean * (df - 2))

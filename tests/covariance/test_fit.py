@@ -29,7 +29,7 @@ def over_rows(matrix):
 @pytest.mark.parametrize("method", ["ml", "reml"])
 @pytest.mark.parametrize("name", NAMES)
 def test_each_structure_maximises_the_dense_likelihood(name, method):
-    found = fit(structure=name, method=method)
+    found = fit(structure=name, method=method, errors="satterthwaite")
 
     def loglik(theta):
         v = over_rows(naive.structure(name, theta, TIMES))
@@ -165,9 +165,10 @@ def test_a_users_structure_and_variance_components(scale):
     assert fit(data, structure=MovingAverage()).loglik == pytest.approx(components.loglik, abs=1e-7)
 
 
-def test_satterthwaite_gives_the_exact_t_and_f_tests():
+@pytest.mark.parametrize("errors", ["kenward-roger", "satterthwaite"])
+def test_balanced_data_give_the_exact_t_and_f_tests(errors):
     data = naive.trial(15)
-    found = fit(data, "y ~ arm * C(t)", structure="unstructured")
+    found = fit(data, "y ~ arm * C(t)", structure="unstructured", errors=errors)
     last = data[data["t"] == 3].groupby("arm")["y"]
     expected = stats.ttest_ind(last.get_group("drug"), last.get_group("control"))
     row = found.marginal_differences("arm", by="t").iloc[-1]
@@ -178,7 +179,7 @@ def test_satterthwaite_gives_the_exact_t_and_f_tests():
     assert found.marginal_means("arm", by="t")["estimate"][-2:].tolist() == pytest.approx(
         last.mean().tolist()
     )
-    joint = fit(data, "y ~ C(t)", random="~ 1").wald("t")
+    joint = fit(data, "y ~ C(t)", random="~ 1", errors=errors).wald("t")
     assert (joint.numerator_df, joint.df) == (3, pytest.approx(42, rel=1e-4))
     assert "F(3, 42.0)" in repr(joint)
 

@@ -43,6 +43,9 @@ def test_a_call(seed):
     fit = call.fit()
     check_loglik(call, fit)
     table = fit.coef_table()
+    default = {"reml": "kenward-roger", "ml": "satterthwaite"}[fit.method]
+    assert fit.errors == (call.options["errors"] or default)
+    np.testing.assert_allclose(table["se"] ** 2, np.diag(fit.coef_cov))
     assert np.isfinite(table).all(axis=None)
     assert (table["df"] < 3 * fit.n_rows).all()
 
@@ -62,7 +65,13 @@ def test_each_option_changes_the_fit(seed):
     call = calls.draw_call(seed)
     fit, options = call.fit(), call.options
     other_method = {"ml": "reml", "reml": "ml"}[options["method"]]
-    assert call.fit(method=other_method).loglik != pytest.approx(fit.loglik, abs=1e-6)
+    assert call.fit(method=other_method, errors=None).loglik != pytest.approx(fit.loglik, abs=1e-6)
+    adjusted, plain = (
+        call.fit(method="reml", errors=e) for e in ("kenward-roger", "satterthwaite")
+    )
+    assert (adjusted.signature, adjusted.fingerprint) == (plain.signature, plain.fingerprint)
+    growth = np.diag(adjusted.coef_cov) / np.diag(plain.coef_cov)
+    assert ((growth > 1 - 1e-9) & (growth < 1.5)).all()
     for name in "random", "group":
         if options[name] is not None:
             smaller = call.fit(**{name: None})
@@ -86,11 +95,12 @@ def test_a_wide_call_is_the_long_one(seed):
     wide = call.data.pivot(index="id", columns=times, values="y").rename(index="S{}".format)
     wide = wide.sample(frac=1, random_state=seed).sample(frac=1, random_state=seed, axis=1)
     random = None if options["random"] is None else "~ 1"
-    shared = {name: options[name] for name in ("structure", "method", "max_iter", "progress")}
+    shared = {name: options[name] for name in options.keys() - {"time", "random", "group"}}
     fit = covariance.fit_wide(wide, random=random, **shared)
     call.mean = "C(side) * C(step)" if crossed else "C(t)"
     long = call.fit(time=times, random=random, group=None)
     same_fit(fit, long)
+    assert fit.errors == long.errors
     if random:
         expected = long.random_effects["id"].rename(index="S{}".format)
         found = fit.random_effects["subject"].loc[expected.index]

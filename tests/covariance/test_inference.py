@@ -111,7 +111,7 @@ def test_a_singular_fit_has_the_df_of_its_cholesky_factor(seed, terms):
     """Written as G = L L' with L of G's rank, the estimate is interior."""
     data = naive.trial(12, range(4), seed=seed, slope=0)
     data["y"] = np.random.default_rng(seed).normal(size=48) + data["id"] % 3
-    found = fit(data, "y ~ t", random=f"~ {terms}")
+    found = fit(data, "y ~ t", random=f"~ {terms}", errors="satterthwaite")
     assert found.on_boundary
     sizes, axes = np.linalg.eigh(found.random_covariance["id"])
     root = (axes * np.sqrt(np.abs(sizes)))[:, sizes > 1e-9]

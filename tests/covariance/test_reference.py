@@ -19,7 +19,7 @@ TESTS = read_cases("covariance/tests.json")
 
 
 @functools.cache
-def fit_of(name):
+def fit_of(name, errors=None):
     case = CASES[name]
     options = {key: case.get(key) for key in ("subject", "time", "structure", "random", "method")}
     if "factors" in case:
@@ -29,7 +29,8 @@ def fit_of(name):
             "structure": None,
             "random": dict.fromkeys(case["components"], "~ 1"),
         }
-    return covariance.fit(case["formula"], read_table(f"covariance/{case['data']}"), **options)
+    data = read_table(f"covariance/{case['data']}")
+    return covariance.fit(case["formula"], data, errors=errors, **options)
 
 
 def test_every_kind_of_case_was_read():
@@ -73,8 +74,9 @@ def test_inference_matches_mmrm():
     """The expected values are from mmrm 0.3.18 and emmeans."""
     data = read_table("covariance/fev_data.csv")
     options = {"subject": "USUBJID", "time": "AVISIT", "structure": "unstructured"}
+    options["errors"] = "satterthwaite"
     close = functools.partial(np.testing.assert_allclose, rtol=5e-4)
-    table = fit_of("fev_data-ar1-reml").coef_table()
+    table = fit_of("fev_data-ar1-reml", "satterthwaite").coef_table()
     close(table.loc["ARMCD[T.TRT]", ["estimate", "se", "df"]], [3.630532, 1.159570, 505.0405])
     fit = covariance.fit("FEV1 ~ FEV1_BL + RACE + SEX + ARMCD * AVISIT", data, **options)
     means = fit.marginal_means("ARMCD", by="AVISIT")[["estimate", "se", "df"]]

@@ -9,6 +9,7 @@ from wilks._arguments import choice, whole_number
 from wilks._progress import progress_bar
 from wilks._text import listed
 from wilks._warnings import ConvergenceWarning, warn
+from wilks.covariance._errors import read_errors
 from wilks.covariance._fit import CovarianceFit
 from wilks.covariance._model import Model, mentioned_columns, read_model
 from wilks.covariance._solve import MAX_ITER, solve
@@ -31,6 +32,7 @@ def fit(
     random: str | Mapping[Any, str] | None = None,
     group: Hashable | None = None,
     method: str = "reml",
+    errors: str | None = None,
     max_iter: int = MAX_ITER,
     progress: bool | None = None,
 ) -> CovarianceFit:
@@ -57,23 +59,29 @@ def fit(
         A column, constant within subjects, each of whose levels gets its own covariance.
     method
         "reml" or "ml". Comparing different means needs "ml".
+    errors
+        How standard errors, tests and intervals allow for the covariance being estimated:
+        "kenward-roger", which needs REML, or "satterthwaite". The default is Kenward-Roger under
+        REML, except in fits so large that it would be slow and change nothing.
     progress
         Whether to count the iterations. By default a long fit does, in a terminal or notebook.
     """
     restricted, max_iter = _read_method(method, max_iter)
+    errors = read_errors(errors, restricted)
     table = read_table(data)
     study = read_study(
         formula, table, subject, time, mentioned_columns(table.columns, random, group)
     )
-    return _fit_model(read_model(study, structure, random, group), restricted, max_iter, progress)
+    model = read_model(study, structure, random, group)
+    return _fit_model(model, restricted, errors, max_iter, progress)
 
 
 def _fit_model(
-    model: Model, restricted: bool, max_iter: int, progress: bool | None
+    model: Model, restricted: bool, errors: str | None, max_iter: int, progress: bool | None
 ) -> CovarianceFit:
     # The number of iterations is not known beforehand.
     with progress_bar(0, "iteration", progress) as advance:
-        result = CovarianceFit(solve(model, restricted, max_iter, partial(advance, 1)))
+        result = CovarianceFit(solve(model, restricted, max_iter, partial(advance, 1)), errors)
     if result.unusable:
         warn(f"The fit of {result.name} is incomplete. {result.unusable}", ConvergenceWarning)
     return result
@@ -85,6 +93,7 @@ def fit_wide(
     structure: str | Structure | None = None,
     random: str | Mapping[Any, str] | None = None,
     method: str = "reml",
+    errors: str | None = None,
     max_iter: int = MAX_ITER,
     progress: bool | None = None,
 ) -> CovarianceFit:
@@ -95,8 +104,10 @@ def fit_wide(
     are crossed factors.
     """
     restricted, max_iter = _read_method(method, max_iter)
+    errors = read_errors(errors, restricted)
     study = read_wide(y, random)
-    return _fit_model(read_model(study, structure, random, None), restricted, max_iter, progress)
+    model = read_model(study, structure, random, None)
+    return _fit_model(model, restricted, errors, max_iter, progress)
 
 
 def select(
@@ -110,6 +121,7 @@ def select(
     random: str | Mapping[Any, str] | None = None,
     group: Hashable | None = None,
     method: str = "reml",
+    errors: str | None = None,
     max_iter: int = MAX_ITER,
     progress: bool | None = None,
 ) -> Comparison:
@@ -121,6 +133,7 @@ def select(
     """
     by = choice("by", by, CRITERIA)
     restricted, max_iter = _read_method(method, max_iter)
+    errors = read_errors(errors, restricted)
     candidates = _read_candidates(structures, time, {"random": random, "group": group})
     table = read_table(data)
     mentioned = " ".join(
@@ -132,7 +145,9 @@ def select(
         for name, options in candidates.items():
             try:
                 model = read_model(study, **options)
-                result = CovarianceFit(solve(model, restricted, max_iter, partial(advance, 0)))
+                result = CovarianceFit(
+                    solve(model, restricted, max_iter, partial(advance, 0)), errors
+                )
             except ValueError as error:
                 failures[name] = str(error)
             else:

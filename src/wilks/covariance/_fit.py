@@ -14,13 +14,14 @@ from wilks._design import contains, read_contrast
 from wilks._design.grid import At
 from wilks._text import Displayed, counted, shown, summary
 from wilks.covariance import _matrices, _means, _notes, _rows
+from wilks.covariance._errors import KENWARD_ROGER, default_errors, is_slow
 from wilks.covariance._model import Model
 from wilks.covariance._nesting import relate
 from wilks.covariance._pair import Pair
 from wilks.covariance._resampling import Resampler, with_subjects
 from wilks.covariance._solve import Solution, solve
 from wilks.covariance._study import Study
-from wilks.covariance._wald import Satterthwaite, WaldTest
+from wilks.covariance._wald import MeanInference, WaldTest
 from wilks.inference import Relation, Replicator
 from wilks.inference.criteria import HasCriteria
 
@@ -63,6 +64,7 @@ class CovarianceFit(HasCriteria, Displayed):
     """A linear model whose errors are correlated within subjects."""
 
     _solution: Solution
+    _chosen_errors: str | None = None
 
     @property
     def _study(self) -> Study:
@@ -75,6 +77,11 @@ class CovarianceFit(HasCriteria, Displayed):
     @property
     def method(self) -> str:
         return "reml" if self._solution.restricted else "ml"
+
+    @cached_property
+    def errors(self) -> str:
+        """The method behind standard errors and tests: "kenward-roger" or "satterthwaite"."""
+        return self._chosen_errors or default_errors(self._solution)
 
     @property
     def loglik(self) -> float:
@@ -151,17 +158,19 @@ class CovarianceFit(HasCriteria, Displayed):
 
     @property
     def coef_cov(self) -> pd.DataFrame:
-        """NaN unless the fit converged."""
+        """With Kenward-Roger's adjustment, if that is `errors`. NaN unless the fit converged."""
         rows, names = self._study.design.inverse_triangle, self._study.design.names
-        matrix = rows @ self._solution.beta_covariance @ rows.T
+        adjusted = self.converged and self.errors == KENWARD_ROGER
+        matrix = self._inference.covariance if adjusted else self._solution.beta_covariance
+        matrix = rows @ matrix @ rows.T
         unknown = self._solution.identification.contrasts(rows)[1] | (not self.converged)
         matrix[unknown] = matrix[:, unknown] = np.nan
         return pd.DataFrame(matrix, names, names)
 
     @cached_property
-    def _inference(self) -> Satterthwaite:
+    def _inference(self) -> MeanInference:
         self._require_maximum()
-        return Satterthwaite(self._solution)
+        return MeanInference(self._solution, self.errors)
 
     def _require_maximum(self) -> None:
         if self.unusable:
@@ -171,7 +180,7 @@ class CovarianceFit(HasCriteria, Displayed):
             )
 
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Each coefficient's t test and confidence interval, with Satterthwaite's df."""
+        """Each coefficient's t test and confidence interval, by the method in `errors`."""
         return self._inference.table(np.eye(self.n_mean_params), self._study.design.names, level)
 
     def wald(self, contrast: Any, level: float = 0.95, *, at: At = None) -> WaldTest:
@@ -310,7 +319,8 @@ class CovarianceFit(HasCriteria, Displayed):
         return self._refitted(replace(self._solution.model, study=self._study.with_responses(data)))
 
     def _refitted(self, model: Model) -> "CovarianceFit":
-        result = CovarianceFit(solve(model, self._solution.restricted, self._solution.max_iter))
+        solution = solve(model, self._solution.restricted, self._solution.max_iter)
+        result = replace(self, _solution=solution)
         result._require_maximum()
         return result
 
@@ -338,7 +348,7 @@ class CovarianceFit(HasCriteria, Displayed):
         by_label = np.argsort(self._study.subject_labels.astype(str), kind="stable")
         model, rows = with_subjects(self._solution.model, by_label[spread_picks(self.n_obs, n)])
         beta = model.study.design.basis.T @ self._fitted[rows]
-        return CovarianceFit(replace(self._solution, model=model, beta=beta))
+        return replace(self, _solution=replace(self._solution, model=model, beta=beta))
 
     @property
     def signature(self) -> str:
@@ -369,7 +379,12 @@ class CovarianceFit(HasCriteria, Displayed):
             blocks.append(f"baselines: {', '.join(baselines)}")
         if self._solution.model.form.ranks:
             blocks.append(_notes.describe_lags(self._solution.model))
-        table = pd.DataFrame({"estimate": self.coef, "se": np.sqrt(np.diag(self.coef_cov))})
+        table, errors = self.coef.to_frame("estimate"), f"errors: {self.errors.title()}"
+        if self.errors == KENWARD_ROGER and is_slow(self._solution):
+            errors += ", which take a while for a model of this size; see coef_table()"
+        else:
+            table["se"] = np.sqrt(np.diag(self.coef_cov))
+        blocks.append(errors)
         blocks.append(shown(table, float_format="%.5g", max_rows=2 * _MOST_PRINTED))
         return summary(f"{self._study.formula}, with covariance {self.name}", blocks, self.notes)
 

@@ -35,17 +35,23 @@ class Twin(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Identification:
-    """`free` is a largest set of parameters that the data tell apart."""
+    """`free` is a largest set of parameters that the data tell apart.
+
+    `mirrored` holds two points that differ only in signs which the data do not determine.
+    """
 
     free: Integers
     twins: tuple[Twin, ...] = ()
+    mirrored: tuple[Floats, ...] = ()
 
     def varies(self, quantity: Callable[[Floats], Floats]) -> Booleans | bool:
         """Which entries of a function of the parameters are undetermined."""
-        if not self.twins:
-            return False
-        one, other = (quantity(twin.theta) for twin in self.twins)
-        return np.asarray(np.abs(one - other) > _SAME * np.abs(one))
+        found: Booleans | bool = False
+        for pair in [twin.theta for twin in self.twins], self.mirrored:
+            if pair:
+                one, other = map(quantity, pair)
+                found = found | (np.abs(one - other) > _SAME * np.abs(one))
+        return found
 
     def contrasts(self, rows: Floats) -> tuple[Booleans, Booleans]:
         """For weights on the mean's basis: which estimates are undetermined, and which errors."""
@@ -71,14 +77,38 @@ def identify(layout: Layout, likelihood: Likelihood, restricted: bool) -> Identi
     movable = lower < upper
     information = information * movable * movable[:, None]
     free = independent(information)
+    mirrored = _mirrored(model, likelihood, point)
     if len(free) == movable.sum():
-        return Identification(free)
+        return Identification(free, mirrored=mirrored)
     _require_identified(model, information, len(free))
     step = _STEP * _flat_direction(point, information, full, free) * movable
     twins = (
         Twin(theta, *likelihood.evaluate(theta)[1:3]) for theta in (point + step, point - step)
     )
-    return Identification(free, tuple(twins))
+    return Identification(free, tuple(twins), mirrored)
+
+
+def _mirrored(model: Model, likelihood: Likelihood, point: Floats) -> tuple[Floats, ...]:
+    """An autocorrelation that is seen only at even lags has no sign, which no slope reveals."""
+    if not (model.form.ranks and _some_group_has_only_even_lags(model)):
+        return ()
+    lower, upper = model.bounds
+    deviance, mirror = likelihood.evaluate(point)[0], point.copy()
+    for index in np.flatnonzero((lower == -1) & (upper == 1)):
+        mirror[index] *= -1
+        if likelihood.evaluate(mirror)[0] != deviance:
+            mirror[index] *= -1
+    return point, mirror
+
+
+def _some_group_has_only_even_lags(model: Model) -> bool:
+    subjects = model.study.subjects
+    for axis in model.study.occasions.axes:
+        odd, one_of_each = axis.codes & 1, np.empty(model.study.n_subjects, np.intp)
+        one_of_each[subjects] = odd
+        if not np.bincount(model.groups, odd != one_of_each[subjects]).all():
+            return True
+    return False
 
 
 def _mean_can_single_out_a_subject(study: Study) -> bool:

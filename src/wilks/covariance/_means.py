@@ -11,7 +11,7 @@ from wilks._design import Design
 from wilks._design.grid import At, Grid
 from wilks._design.labels import find_label
 from wilks._text import listed
-from wilks.covariance._wald import Satterthwaite
+from wilks.covariance._wald import MeanInference
 
 
 def marginal_rows(
@@ -46,7 +46,7 @@ def difference_rows(
 
 
 def tabulate(
-    design: Design, inference: Satterthwaite, cells: pd.MultiIndex, rows: Floats, level: float
+    design: Design, inference: MeanInference, cells: pd.MultiIndex, rows: Floats, level: float
 ) -> pd.DataFrame:
     """A row for each cell. One that the data cannot estimate is marked, and left blank."""
     possible = design.can_estimate(rows)

@@ -17,20 +17,26 @@ _SLIGHT = 1e-3
 _FLAT = 1e-6
 
 
-def covariance_slopes(solution: Solution) -> Floats:
-    """How the coefficients' covariance changes along uncorrelated directions of unit variance."""
-    steps = _whitened_steps(solution)
-    for _ in range(2):
+def observed_changes(solution: Solution) -> tuple[Floats, Floats]:
+    """Uncorrelated changes of unit variance, and the coefficients' covariance's slope on each."""
+    steps = whitened_steps(solution, held=solution.face.constrained)
+    for last in False, True:
         hessian, slopes = _differentiate(solution, steps)
         curvatures, vectors = np.linalg.eigh(hessian)
-        if not (np.abs(curvatures) < _SLIGHT).any():
+        if last or not (np.abs(curvatures) < _SLIGHT).any():
             break
         # Visits that nearly repeat each other leave the information too rough to whiten by.
         steps = (vectors / np.sqrt(np.maximum(np.abs(curvatures), _FLAT))).T @ steps
+    weights = unit_variance(curvatures, vectors)
+    return weights @ steps @ solution.face.axes.T, np.tensordot(weights, slopes, 1)
+
+
+def unit_variance(curvatures: Floats, vectors: Floats) -> Floats:
+    """Rows that are uncorrelated with unit variance, from the deviance's Hessian's eigenvectors."""
     # Only rounding error makes one negative, and to drop it would treat its direction as known.
     curvatures = np.abs(curvatures)
     curved = curvatures > _FLAT
-    return np.tensordot((vectors[:, curved] * np.sqrt(2 / curvatures[curved])).T, slopes, 1)
+    return np.asarray(vectors[:, curved] * np.sqrt(2 / curvatures[curved])).T
 
 
 def joint_df(dfs: Floats) -> float:
@@ -43,12 +49,12 @@ def joint_df(dfs: Floats) -> float:
     return 2.0 if dfs.min() <= 2 else float(2 + len(dfs) / (1 / (dfs - 2)).sum())
 
 
-def _whitened_steps(solution: Solution) -> Floats:
-    """Rows of the face's coordinates that span all free changes, each about a standard error."""
+def whitened_steps(solution: Solution, held: list[int]) -> Floats:
+    """Rows of the face's coordinates that span all but those held, each about a standard error."""
     axes = solution.face.axes
     information = axes.T @ solution.information @ axes
     scales = np.sqrt(np.maximum(np.diag(information), 0))
-    free = np.setdiff1d(solution.identification.free, solution.face.constrained)
+    free = np.setdiff1d(solution.identification.free, held)
     free = free[scales[free] > 0]
     sizes, vectors = np.linalg.eigh(information[free][:, free] / scales[free] / scales[free, None])
     steps = np.zeros((len(free), len(axes)))
