@@ -68,7 +68,7 @@ def test_no_folder_imports_another_family(folder):
 
 def test_no_modules_import_each_other():
     order = list(graphlib.TopologicalSorter(imports()).static_order())
-    assert order.index("wilks.mixture.core._em") < order.index("wilks.mixture._fit")
+    assert order.index("wilks.mixture.core._em") < order.index("wilks.mixture._api")
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,14 @@ from wilks._arrays import Floats, Integers
 from wilks._design.labels import by_label
 from wilks._warnings import ConvergenceWarning, warn
 from wilks.mixture import Mixture, MixtureFit, Normal
-from wilks.mixture._engine import from_distribution
-from wilks.mixture._fit import fit_up_to
+from wilks.mixture._api import fit_up_to
+from wilks.mixture._model import Settings
 from wilks.mixture._resampling import Resampler, stacked
-from wilks.mixture._settings import MAX_ITER, TOL, Settings, read_settings
+from wilks.mixture._settings import MAX_ITER, TOL, read_options
+from wilks.mixture.blocks.gaussian.block import GaussianBlock
+from wilks.mixture.blocks.gaussian.models import count_parameters, model_code
 from wilks.mixture.data._input import read_columns
 from wilks.mixture.data._sample import Sample, read_sample
-from wilks.mixture.gaussian.models import count_parameters, model_code
 
 _INIT_PARAMS = ("kmeans", "k-means++", "random", "random_from_data")
 _PARAMETERS = ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_")
@@ -110,7 +111,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _read(self, X: Floats, max_iter: int) -> tuple[Sample, Settings, int]:
         choice("init_params", self.init_params, _INIT_PARAMS)
-        settings, k = read_settings(
+        options, k = read_options(
             whole_number("n_components", self.n_components, 1, len(X)),
             family="normal",
             constraint=None,
@@ -119,7 +120,10 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
             max_iter=max_iter,
             tol=self.tol,
         )
-        settings = replace(settings, model=model_code(self.covariance_type, X.shape[1]))
+        d = X.shape[1]
+        settings = Settings.of(
+            options, GaussianBlock(d=d, model=model_code(self.covariance_type, d))
+        )
         if (n_init := whole_number("n_init", self.n_init, 1, 1_000_000)) > settings.starts_for(k):
             settings = replace(settings, n_starts=n_init)
         least_step = 2 * math.sqrt(real_number("reg_covar", self.reg_covar, 0.0))
@@ -146,7 +150,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
         n_plain = min(settings.max_iter, _PLAIN_STEPS) if settings.tol else settings.max_iter
         bounds = [float(start.logpdf(X).mean())]
-        fit = run(from_distribution(sample, settings, start), 1)
+        fit = run(settings.start_at(sample, start.components, start.weights), 1)
         while len(bounds) < n_plain and not fit.converged:
             bounds.append(fit.loglik / len(X))
             fit = run(fit._solution.parameters, 1)

@@ -15,7 +15,7 @@ from scipy import special, stats
 import wilks
 from tests.mixture import naive
 from wilks import mixture as m
-from wilks.mixture.gaussian.models import MODELS
+from wilks.mixture.blocks.gaussian.models import MODELS
 
 
 class Laplace(m.Custom):
@@ -76,6 +76,7 @@ LAWS = {
     m.Uniform: uniform_logpdf,
     m.Exponential: lambda c, x, _: stats.expon.logpdf(x[:, 0], scale=1 / c.rate),
     m.Gamma: gamma_logpdf,
+    m.LogNormal: lambda c, x, _: stats.lognorm.logpdf(x[:, 0], c.sigma, scale=np.exp(c.mu)),
     Laplace: lambda c, x, _: stats.laplace.logpdf(x[:, 0], c.loc, c.scale),
     m.Poisson: lambda c, x, _: stats.poisson.logpmf(x, c.rate).sum(axis=1),
     m.NegativeBinomial: negative_binomial_logpdf,
@@ -130,6 +131,9 @@ FAMILIES = {
         lists=lambda j: [m.Uniform(), m.Uniform(center=0.5), m.Normal()],
     ),
     "exponential": Family(m.Exponential, lambda rng, d, group: rng.exponential(8.0**group) + 0.1),
+    "lognormal": Family(
+        m.LogNormal, positive, lists=lambda j: [m.LogNormal(sigma=0.5), m.LogNormal(mu=1.0 + j)]
+    ),
     "gamma": Family(
         m.Gamma,
         positive,
@@ -193,8 +197,14 @@ class Call:
         x = np.asarray(self.x, float)
         logs = [LAWS[type(c)](c, x, self.trials) for c in distribution.components]
         rows = special.logsumexp(np.transpose(logs) + np.log(distribution.weights), axis=1)
-        counts = self.options.get("sample_weight", np.ones(len(x)))
-        return rows[counts > 0] @ counts[counts > 0]
+        return rows[self.counts > 0] @ self.counts[self.counts > 0]
+
+    @property
+    def counts(self):
+        """How much each row counts. Sampling weights sum to the effective number of rows."""
+        given = self.options.get("sample_weight", np.ones(len(self.x)))
+        counts = given * ~np.isnan(np.asarray(self.x, float)).all(axis=1)
+        return counts * (counts.sum() / (counts @ counts) if (counts % 1).any() else 1)
 
 
 def plain_call(rng, family, n, d, k):

@@ -5,7 +5,7 @@ from scipy import linalg, optimize
 from tests.mixture import naive
 from wilks import mixture
 from wilks.mixture import Floor, Ratio
-from wilks.mixture.gaussian.models import MODELS
+from wilks.mixture.blocks.gaussian.models import MODELS
 
 
 def with_tight_cluster(rows, d, place, seed):

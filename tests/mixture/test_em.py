@@ -5,7 +5,7 @@ from scipy import linalg, optimize, special
 from tests.mixture import naive
 from wilks import ConvergenceWarning, mixture
 from wilks.mixture import Mixture, Normal
-from wilks.mixture.gaussian.models import MODELS
+from wilks.mixture.blocks.gaussian.models import MODELS
 
 
 def start_for(x, k):

@@ -30,7 +30,6 @@ CALLS = {
         (COUNTS, {"family": "poisson", "resolution": 5}, "are discrete"),
         (X, {"family": Uniform(half_width=0.5)}, "No component can have produced"),
         (np.append(X, np.inf), {"missing": "ignore"}, "infinite. Correct such values"),
-        ([[1, np.nan], [2, 3], [0, 1]], {"family": "poisson", "missing": "ignore"}, "cannot skip"),
     ],
 )
 def test_every_call_refuses_alike(call, x, options, message):

@@ -35,7 +35,9 @@ def assert_loglik_is_that_of_the_parameters(call, fit):
 
 
 def test_every_option_is_generated():
-    assert {"x", "family", *calls.OPTIONS} == set(inspect.signature(m.fit).parameters)
+    assert {"x", "family", "bounds", "margins", *calls.OPTIONS} == set(
+        inspect.signature(m.fit).parameters
+    )
 
 
 @each_call
@@ -49,6 +51,8 @@ def scales_of(fit):
     for c in fit.distribution.components:
         if isinstance(c, m.Normal | m.Gamma | m.Exponential):
             scales.append(np.sqrt(np.linalg.eigvalsh(np.atleast_2d(c._moments()[1]))))
+        elif isinstance(c, m.LogNormal):
+            scales.append([c.sigma * np.exp(c.mu)])
         else:
             scales.append([c.half_width if isinstance(c, m.Uniform) else c.scale])
     return np.array(scales)
@@ -80,8 +84,7 @@ def test_each_option_keeps_its_promise(seed):
             assert scales.min() >= constraint.c * scales.max() * (1 - 1e-6)
     if "resolution" in options:
         assert (fit.resolution == (options["resolution"] or 0)).all()
-    counts = options.get("sample_weight", np.ones(len(call.x)))
-    assert fit.n_obs == pytest.approx(counts @ ~np.isnan(call.x).all(axis=1))
+    assert fit.n_obs == pytest.approx(call.counts.sum())
     if "init" in options and not (fit.constraint_binds or options["init"].constraint_binds):
         assert fit._solution.objective >= call.loglik(options["init"].distribution) - 1e-6
     assert fit.n_iter <= options.get("max_iter", math.inf)

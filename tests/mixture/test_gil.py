@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from tests.inference.pairs import pair
-from wilks.mixture._bootstrap import build_simulator
+from wilks.mixture._simulation import build_simulator
 
 
 def test_replicates_finish_while_another_thread_holds_the_gil():

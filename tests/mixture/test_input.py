@@ -111,7 +111,6 @@ def test_one_far_outlier_gets_its_own_component(n, d, distance):
         (X, {"sample_weight": np.ones(3)}, "one frequency for each row"),
         (X, {"sample_weight": -np.ones(120)}, "-1 at row 0"),
         (X, {"sample_weight": np.zeros(120)}, "zero for every row"),
-        (X, {"sample_weight": np.full(120, 1 / 120)}, "frequencies, not shares"),
         (X, {"components": 0}, "components must be"),
         (X, {"covariance": "banded"}, "covariance must be one of"),
         (X, {"covariance": "V"}, "Use 'VVV'"),

@@ -142,11 +142,6 @@ def test_the_chi_square_is_refused_with_the_reason():
         mixture.lrt(FAITHFUL, 1, reference="chi2")
 
 
-def test_fractional_frequencies_cannot_be_simulated():
-    with pytest.raises(ValueError, match="whole-number frequencies"):
-        mixture.lrt(FAITHFUL, 1, sample_weight=np.linspace(1, 2, 272))
-
-
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @pytest.mark.parametrize(
     "endless",

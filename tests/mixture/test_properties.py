@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.mixture import naive
 from wilks import mixture
-from wilks.mixture.gaussian.models import MODELS
+from wilks.mixture.blocks.gaussian.models import MODELS
 
 
 @st.composite

@@ -58,8 +58,9 @@ def test_resolution_overrides_detection():
     ],
 )
 def test_coarse_data_are_called_out(x, words):
-    assert any(words in note for note in mixture.fit(x, 1).notes)
-    assert any(words in note for note in mixture.lrt(x, 1, n_boot=9).notes)
+    options = {"family": "normal", "bounds": None, "margins": "model"}
+    assert any(words in note for note in mixture.fit(x, 1, **options).notes)
+    assert any(words in note for note in mixture.lrt(x, 1, n_boot=9, **options).notes)
 
 
 @pytest.mark.parametrize("n", [300, 100_000])

@@ -5,7 +5,7 @@ import pytest
 
 from tests.mixture import naive
 from wilks import datasets, mixture
-from wilks.mixture.gaussian.models import MODELS, is_nested
+from wilks.mixture.blocks.gaussian.models import MODELS, is_nested
 
 FAITHFUL = datasets.faithful()
 TABLE = mixture.select(FAITHFUL)

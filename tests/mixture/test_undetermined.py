@@ -9,9 +9,9 @@ import pytest
 import wilks
 from wilks import mixture
 from wilks.mixture import Bernoulli, Binomial, Normal, Poisson
-from wilks.mixture.gaussian.models import MODELS, count_parameters
-from wilks.mixture.identification._classes import deficiency
+from wilks.mixture.blocks.gaussian.models import MODELS, count_parameters
 from wilks.mixture.identification._covariances import open_covariances
+from wilks.mixture.identification._jacobian import deficiency
 
 
 def answers(n, d, seed=0, sharpness=0.85):

@@ -153,6 +153,7 @@ def lrt(
         alternative=alternative,
         kind=relation.kind,
         caveats=tuple(notes),
+        if_rejected=relation.if_rejected,
         **fields,
     )
 

@@ -1,5 +1,6 @@
 """What a likelihood-ratio test returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,8 @@ from wilks._arrays import Floats
 from wilks._text import Displayed, counted, summary
 from wilks.inference.laws import binomial_interval, gamma_tail
 from wilks.inference.protocol import loglik_beside
+
+_USUAL_LEVEL = 0.05
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
@@ -51,6 +54,7 @@ class LikelihoodRatioTest(Displayed):
     scaled_distribution: Floats | None = None
     seed: int | None = None
     caveats: tuple[str, ...] = ()
+    if_rejected: Callable[[], tuple[str, ...]] | None = None
 
     @property
     def plain_statistic(self) -> float:
@@ -108,6 +112,8 @@ class LikelihoodRatioTest(Displayed):
                 f"The refit failed in {counted(self.n_failed, 'replicate')}. They count as "
                 "reaching the statistic, so the p-value errs high."
             )
+        if self.if_rejected is not None and self.pvalue <= _USUAL_LEVEL:
+            notes += self.if_rejected()
         return (*notes, *self.caveats)
 
     def __repr__(self) -> str:

@@ -1,6 +1,6 @@
 """All that inference knows about a model."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -64,6 +64,8 @@ class Relation:
         The observed statistic, if it is not simply twice the gap between the two fits.
     notes
         What a reader should know before trusting the test.
+    if_rejected
+        Gives further notes, which cost something and matter only if the test rejects.
     """
 
     kind: Literal["interior", "boundary", "unidentified", "not-nested"]
@@ -75,6 +77,7 @@ class Relation:
     scaling: Scaling | None = None
     statistic: float | None = None
     notes: tuple[str, ...] = ()
+    if_rejected: Callable[[], tuple[str, ...]] | None = None
 
 
 class Model(Protocol):

@@ -1,20 +1,18 @@
 """Finite mixtures: fit them, test for one more component, and choose among them."""
 
-from wilks.mixture._em_test import em_test
-from wilks.mixture._fit import fit
-from wilks.mixture._many import ManyTests, lrt_many
-from wilks.mixture._result import MixtureFit
-from wilks.mixture._select import select
-from wilks.mixture._selection import Selection
-from wilks.mixture._test import lrt
+from wilks.mixture._api import fit, lrt
+from wilks.mixture._fit import MixtureFit
 from wilks.mixture.components import (
     Bernoulli,
     Binomial,
     Categorical,
     Exponential,
     Gamma,
+    Independent,
+    LogNormal,
     NegativeBinomial,
     Normal,
+    Ordinal,
     Poisson,
     StudentT,
     Uniform,
@@ -22,6 +20,10 @@ from wilks.mixture.components import (
 from wilks.mixture.constraints import Floor, Ratio, ShrinkingFloor, SizeFloor
 from wilks.mixture.custom import Custom
 from wilks.mixture.distribution import Mixture
+from wilks.mixture.selection._result import Selection
+from wilks.mixture.selection._select import select
+from wilks.mixture.testing._em_test import em_test
+from wilks.mixture.testing._many import ManyTests, lrt_many
 
 __all__ = [
     "Bernoulli",
@@ -31,11 +33,14 @@ __all__ = [
     "Exponential",
     "Floor",
     "Gamma",
+    "Independent",
+    "LogNormal",
     "ManyTests",
     "Mixture",
     "MixtureFit",
     "NegativeBinomial",
     "Normal",
+    "Ordinal",
     "Poisson",
     "Ratio",
     "Selection",

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wilks._arrays import Booleans, Floats
-from wilks._text import counted, listed
-from wilks.mixture._engine import Parameters, build_evaluator
-from wilks.mixture._settings import Settings
-from wilks.mixture._solution import Solution
+from wilks._arrays import Floats
+from wilks._text import counted
+from wilks.mixture._model import Settings
+from wilks.mixture._solve import Solution, refusal
+from wilks.mixture.blocks.base import Parameters
 from wilks.mixture.core._family import Flag
 from wilks.mixture.core._rows import MISSING
 from wilks.mixture.data._sample import Sample
-from wilks.mixture.distribution import ROWS_PER_BLOCK
-from wilks.mixture.gaussian.engine import no_maximum
-from wilks.mixture.listed._interface import IMPOSSIBLE
+from wilks.mixture.distribution import ROWS_AT_ONCE
+from wilks.mixture.identification.masks import name_components
 
 _COINCIDENT = 1e-3
 SINGULAR = (
@@ -35,14 +34,14 @@ class Classification:
     constant: Floats  # (k, d): the value that a class's rows all share in a column, or NaN
 
 
-def shares_by_block(
+def shares_by_stretch(
     sample: Sample, settings: Settings, parameters: Parameters
 ) -> Iterator[tuple[Floats, Floats, Floats]]:
     """Values (d, m), shares (k, m) and frequencies, so that nothing of size n by k is held."""
-    family = build_evaluator(sample, settings, len(parameters.weights))
+    family = settings.evaluator(sample, len(parameters.weights))
     theta = family.pack(*parameters)
-    for first in range(0, sample.n_rows, ROWS_PER_BLOCK):
-        shares, _ = family.classify(sample.rows(first, ROWS_PER_BLOCK), theta)
+    for first in range(0, sample.n_rows, ROWS_AT_ONCE):
+        shares, _ = family.classify(sample.rows(first, ROWS_AT_ONCE), theta)
         frequency = shares.sum(axis=0)
         shares /= frequency
         yield sample.columns[: sample.d, first : first + len(frequency)], shares, frequency
@@ -53,7 +52,7 @@ def classify(sample: Sample, settings: Settings, parameters: Parameters) -> Clas
     k, d = len(parameters.weights), sample.d
     sizes, certainty, entropy, log_certainty = np.zeros(k), np.zeros(k), 0.0, 0.0
     first_row, varies = np.full((k, d), np.nan), np.zeros((k, d), dtype=bool)
-    for values, shares, frequency in shares_by_block(sample, settings, parameters):
+    for values, shares, frequency in shares_by_stretch(sample, settings, parameters):
         labels, top = shares.argmax(axis=0), shares.max(axis=0)
         sizes += np.bincount(labels, frequency, k)
         certainty += np.bincount(labels, frequency * top, k)
@@ -70,7 +69,7 @@ def classify(sample: Sample, settings: Settings, parameters: Parameters) -> Clas
         entropy=entropy,
         log_certainty=log_certainty,
         constant=np.where(
-            varies | (first_row == MISSING) | sample.discrete, np.nan, first_row + sample.centre
+            varies | (first_row == MISSING) | sample.is_discrete, np.nan, first_row + sample.centre
         ),
     )
 
@@ -95,26 +94,6 @@ def describe_unconverged(solution: Solution, settings: Settings) -> str:
         f"EM had not converged after {counted(solution.n_iter, 'iteration')}. Raise max_iter "
         f"(now {settings.max_iter:,}) or tol."
     )
-
-
-def refusal(sample: Sample, settings: Settings, solution: Solution) -> str | None:
-    """Why a solution is no fit at all: its likelihood is unbounded, or zero."""
-    if solution.singular and sample.incomplete and settings.listing is None:
-        return no_maximum(sample, settings.model)
-    if not solution.loglik <= 0.5 * IMPOSSIBLE * min(1.0, _least_frequency(sample)):
-        return None
-    parameters = solution.parameters
-    family = build_evaluator(sample, settings, len(parameters.weights))
-    worst = family.classify(sample.rows(), family.pack(*parameters))[1].argmin()
-    value = ", ".join(f"{v:g}" for v in sample.observed()[0][worst])
-    return (
-        f"No component can have produced the row with the value {value}. Correct it, widen the "
-        "fixed components, or add one that covers it."
-    )
-
-
-def _least_frequency(sample: Sample) -> float:
-    return 1.0 if sample.frequency is None else float(sample.frequency[: sample.n_rows].min())
 
 
 def why_no_maximum(sample: Sample, settings: Settings, solution: Solution) -> str | None:
@@ -184,15 +163,9 @@ def describe_classes(classes: Classification, sample: Sample) -> list[str]:
 
 def describe_coincidence(parameters: Parameters, settings: Settings) -> list[str]:
     """A note on estimated components that ended at one distribution."""
-    if not settings.exchangeable or len(parameters.weights) == 1:
+    if not settings.block.exchangeable or len(parameters.weights) == 1:
         return []
-    if settings.listing is None:
-        scales = np.sqrt(np.diagonal(parameters.covariances, axis1=1, axis2=2))
-        products = (scales[:, :, None] * scales[:, None]).reshape(len(scales), -1)
-        values = np.hstack([parameters.means, parameters.covariances.reshape(len(scales), -1)])
-        units = np.hstack([scales, products])
-    else:
-        values, units = parameters.values, np.minimum(np.abs(parameters.values), 1.0)
+    values, units = parameters.values, settings.block.units(parameters.values)
     first, reach = values[:, 0], _COINCIDENT * units
     n_alike = [
         (np.abs(values[np.abs(first - own[0]) <= near[0]] - own) <= near).all(axis=1).sum()
@@ -204,9 +177,3 @@ def describe_coincidence(parameters: Parameters, settings: Settings) -> list[str
         f"The estimates of {name_components(np.array(n_alike) > 1)} coincide, so only the sum of "
         "their weights means anything: fewer components fit as well."
     ]
-
-
-def name_components(chosen: Booleans) -> str:
-    """How a note refers to some components."""
-    components = np.flatnonzero(chosen).tolist()
-    return f"component{'s' if len(components) > 1 else ''} {listed(components)}"

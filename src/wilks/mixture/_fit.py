@@ -1,155 +1,138 @@
-"""Fitting one mixture."""
+"""A fitted mixture, as the model that tests and bootstraps work on."""
 
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from wilks._arguments import Seed
-from wilks._compiled.threads import Workers
-from wilks._progress import progress_bar
-from wilks._warnings import ConvergenceWarning, warn
-from wilks.mixture._checked import solve_checked
-from wilks.mixture._diagnostics import describe_unconverged
-from wilks.mixture._engine import Parameters, from_distribution, read_data
-from wilks.mixture._result import MixtureFit
-from wilks.mixture._settings import MAX_ITER, TOL, Settings, read_settings
-from wilks.mixture.components import Categorical, Component, Normal
-from wilks.mixture.constraints import Constraint
-from wilks.mixture.data._sample import Sample
-from wilks.mixture.distribution import Mixture
+import numpy as np
 
-
-def fit(
-    x: Any,
-    components: int | Sequence[Component],
-    *,
-    family: str | Component = "normal",
-    covariance: str = "VVV",
-    constraint: Constraint | None = None,
-    weights: Sequence[float] | None = None,
-    sample_weight: Any = None,
-    resolution: Any = "auto",
-    missing: str = "raise",
-    init: Mixture | MixtureFit | None = None,
-    n_starts: int | None = None,
-    max_iter: int = MAX_ITER,
-    tol: float = TOL,
-    rng: Seed | None = None,
-    n_jobs: int | None = None,
-    progress: bool | None = None,
-) -> MixtureFit:
-    """Fit a mixture by constrained maximum likelihood, from many starts.
-
-    Parameters
-    ----------
-    x
-        Values (n,) or rows (n, d): an array, list, Series or data frame.
-    components
-        The number of components, or a list in which given parameters are fixed and omitted ones
-        are estimated, such as `[Normal(mean=0, sd=1), Normal(sd=1)]`.
-    family
-        With a number, the kind: "normal", "t", "uniform", "exponential", "gamma", "poisson",
-        "negative-binomial", "bernoulli", "categorical", or a component like `Binomial(trials=n)`.
-    covariance
-        One of mclust's 14 codes ("E" or "V" for one column), or scikit-learn's "full", "tied",
-        "diag" or "spherical".
-    constraint
-        `SizeFloor()` (the default), `Floor(scale)`, `Ratio(c)` or `ShrinkingFloor(exponent)`.
-    weights
-        Fixes the mixing weights.
-    sample_weight
-        How many times each row was observed. A Series is matched to the data's index.
-    resolution
-        The step to which the data were rounded: one number, one for each column (a dict or Series
-        goes by name), None if they were not, or "auto" to detect it from ties.
-    missing
-        "ignore" fits normal, Bernoulli and categorical mixtures to the values that each row has.
-    init
-        A mixture to start from. It is the only start unless `n_starts` is given.
-    n_starts
-        The starts to screen. The default grows with the number of components.
-    max_iter
-        The most EM iterations of any one run.
-    tol
-        A run stops once an accelerated cycle gains less than this per observation.
-    rng
-        Varies the starts. Without it they are always the same.
-    n_jobs
-        Threads for long data; by default, the cores available. It never changes the result.
-    progress
-        Whether to show a bar; by default, on long work in a terminal or notebook.
-    """
-    settings, k = read_settings(
-        components,
-        family=family,
-        weights=weights,
-        constraint=constraint,
-        missing=missing,
-        n_starts=n_starts,
-        max_iter=max_iter,
-        tol=tol,
-        rng=rng,
-    )
-    sample, settings = read_data(x, settings, covariance, sample_weight, resolution)
-    start = None if init is None else _read_init(init, sample, settings, k)
-    result = fit_up_to(sample, settings, k, start=start, n_jobs=n_jobs, progress=progress)[-1]
-    warn_if_unconverged(result)
-    return result
+from wilks._arguments import Seed, seed_from
+from wilks._arrays import Floats
+from wilks._text import counted
+from wilks.inference import Relation, Replicator
+from wilks.mixture._model import read_kept
+from wilks.mixture._report import Estimate
+from wilks.mixture._resampling import Resampler
+from wilks.mixture._simulation import build_simulator
+from wilks.mixture._solve import solve_checked
+from wilks.mixture.blocks.base import Block
+from wilks.mixture.data._input import Table, read_table
+from wilks.mixture.data._kept import keep_observations
+from wilks.mixture.data._resolution import resolution_for_refit
+from wilks.mixture.testing import _nesting
 
 
-def fit_up_to(
-    sample: Sample,
-    settings: Settings,
-    k: int,
-    *,
-    start: Parameters | None = None,
-    n_jobs: int | None,
-    progress: bool | None,
-) -> list[MixtureFit]:
-    """The fit of k components, after the smaller fits that its search needed."""
-    with Workers(n_jobs) as workers, progress_bar(k, "component", progress) as advance:
-        solutions = solve_checked(
-            sample, settings, k, start=start, workers=workers, advance=advance
+class MixtureFingerprint(NamedTuple):
+    data: str
+    support: bool | tuple[bool, ...]  # whether the columns are discrete
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MixtureFit(Estimate):
+    """A maximum-likelihood mixture. Listed components keep their order; others go by mean."""
+
+    @property
+    def fingerprint(self) -> MixtureFingerprint:
+        discrete = tuple(self._sample.is_discrete.tolist())
+        return MixtureFingerprint(
+            self._sample.digest, discrete[0] if len(set(discrete)) == 1 else discrete
         )
-    from_init = start is not None and len(solutions) == 1
-    return [MixtureFit(sample, settings, solution, from_init) for solution in solutions]
 
+    def relation(self, alternative: "MixtureFit", *, penalty: float | None = None) -> Relation:
+        """How this fit sits inside `alternative`, for `wilks.lrt`."""
+        return _nesting.relate(self, alternative, penalty)
 
-def warn_if_unconverged(result: MixtureFit) -> None:
-    # With tol=0 the caller asked for a fixed number of iterations.
-    if not result.converged and result._settings.tol:
-        note = describe_unconverged(result._solution, result._settings)
-        warn(f"With {result.name}: {note}", ConvergenceWarning)
+    def replicator(
+        self, alternative: "MixtureFit", *, penalty: float | None = None
+    ) -> Replicator | None:
+        """The compiled bootstrap of a test against more components."""
+        return _nesting.plan(self, alternative, penalty) if alternative.k > self.k else None
 
-
-def _read_init(init: object, sample: Sample, settings: Settings, k: int) -> Parameters:
-    if not isinstance(init, Mixture | MixtureFit):
-        raise TypeError(
-            f"init must be a Mixture or an earlier fit, not {type(init).__name__}. For example: "
-            "Mixture([Normal(0, 1), Normal(3, 1)], [0.5, 0.5])."
+    def simulate(self, rng: Seed | None = None) -> Any:
+        """A data set like the one fitted, with its rounding and gaps: shape (n, d), or (n,)."""
+        sample, seed = self._sample, seed_from(rng)
+        columns = build_simulator(sample, self._settings, self._solution.parameters).simulate(
+            seed, 0
         )
-    start = init if isinstance(init, Mixture) else init.distribution
-    if (shape := (len(start.components), start.components[0]._columns)) != (k, sample.d):
-        raise ValueError(
-            f"init has {shape[0]} components in {shape[1]} columns, but the fit needs {k} in "
-            f"{sample.d}."
+        order = np.random.default_rng(seed).permutation(columns.shape[1])
+        if (trials := self._trials_by_row) is not None:  # Each row gets a draw with its own trials.
+            order[np.argsort(trials)] = order[np.argsort(columns[-1, order], kind="stable")]
+        return self._settings.block.as_data(
+            sample.uncentred(columns[: sample.d, order]), sample.names
         )
-    wanted = [Normal()] * k if settings.listing is None else settings.listing.first(k)
-    start = _by_label(start, sample, wanted[0])
-    if not all(a._contains(b) for a, b in zip(wanted, start.components, strict=True)):
-        raise ValueError(
-            f"init must have the kinds and fixed values of {list(wanted)}, in that order."
-        )
-    return from_distribution(sample, settings, start)
 
+    @property
+    def _trials_by_row(self) -> Floats | None:
+        """Where trials differ by row, those of a simulated data set: the caller's, if they fit."""
+        given = [c.trials for c in self.distribution.components if np.ndim(getattr(c, "trials", 0))]
+        if not given:
+            return None
+        observed = self._sample.columns[-1, self._sample.each_row()]
+        return given[0] if np.array_equal(np.sort(given[0]), np.sort(observed)) else observed  # type: ignore[no-any-return]
 
-def _by_label(start: Mixture, sample: Sample, wanted: Component) -> Mixture:
-    """The mixture with its columns, and any levels, in the data's order."""
-    components = start.components
-    if sample.d > 1:
-        named = [component._with(_names=start.names) for component in components]
-        components = tuple(c._for_columns(sample.names, "init")._with(_names=None) for c in named)
-    if isinstance(wanted, Categorical):
-        components = tuple(
-            c._for_levels(wanted.levels) if isinstance(c, Categorical) else c for c in components
+    def refit(self, data: Any) -> "MixtureFit":
+        """The same model and settings, fitted to other data. Columns are matched by name.
+
+        Sampling weights stay with the rows, by position.
+        """
+        table, names = read_table(data), self._sample.names
+        if names and table.names and not set(names).isdisjoint(table.names):
+            table = read_table(data, names)
+        if len(table.columns) != self._sample.d:
+            raise ValueError(
+                f"The model was fitted to {counted(self._sample.d, 'column')}, and the data have "
+                f"{len(table.columns)}. Pass the same columns, or call fit."
+            )
+        table, given = replace(table, names=table.names or names), self._settings.resolution
+        options = replace(
+            self._settings, resolution=resolution_for_refit(self._sample, given, table)
         )
-    return Mixture(components, start.weights)
+        weights = self._sample.sampling_weights
+        if weights is not None and len(weights) != table.n:
+            raise ValueError(
+                f"The model has sampling weights for {counted(len(weights), 'row')}, and the data "
+                f"have {table.n:,}. Call fit, with their own weights."
+            )
+        kept = keep_observations(table, weights, options.ignores_missing)
+        sample, settings = read_kept(kept, options, self._block_for(table))
+        settings = replace(settings, resolution=given)
+        return MixtureFit(sample, settings, solve_checked(sample, settings, self.k)[-1])
+
+    def _block_for(self, table: Table) -> Block:
+        """Ours, with the trials of `simulate` for data that are shaped like its result."""
+        block = self._settings.block
+        if table.index is not None or table.n != self._sample.n_drawn:
+            return block
+        return block if (trials := self._trials_by_row) is None else block.with_trials(trials)
+
+    def resampler(self, kind: str = "parametric") -> Resampler:
+        """The compiled loop of `wilks.bootstrap`."""
+        return Resampler(self._sample, self._settings, self._solution.parameters, kind == "cases")
+
+    @property
+    def estimates(self) -> dict[str, float]:
+        """Each component's weight and parameters, for `wilks.bootstrap`."""
+        pairs = enumerate(zip(self.weights, self.components, strict=True))
+        return {
+            f"{name}[{j}]": float(value)
+            for j, (weight, component) in pairs
+            for name, value in (
+                {"weight": weight} | component._estimates(self._sample.column_names)
+            ).items()
+        }
+
+    def bootstrap_fit(self, kind: str, rng: np.random.Generator) -> "MixtureFit":
+        """A refit to simulated or resampled rows, whose components keep our labels."""
+        sample, solution = self.resampler(kind).refit(rng)
+        return MixtureFit(sample, self._settings, solution, True)
+
+    def resized(self, n: int) -> "MixtureFit":
+        """A fit that only simulates and refits, for `n` rows like ours; for `wilks.power`."""
+        if self._trials_by_row is not None:
+            raise ValueError(
+                "The trials differ by row, so n is fixed. Fit with one number of trials."
+            )
+        return replace(self, _sample=self._sample.resized(n))
+
+    @property
+    def signature(self) -> str:
+        return self._settings.signature

@@ -1,8 +1,8 @@
 """The caller's choices about what to fit and how, checked."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,55 +11,67 @@ from wilks._arguments import Seed, choice, real_number, seed_from, whole_number
 from wilks._text import counted
 from wilks.mixture.components import FAMILIES, Binomial, Component, Normal
 from wilks.mixture.constraints import Constraint, Floor, Ratio, ShrinkingFloor, SizeFloor
-from wilks.mixture.data._labels import in_order_of
-from wilks.mixture.gaussian.models import has_equal_covariances
+from wilks.mixture.data._labels import in_order_of, labels_of
 
 MOST_COMPONENTS = 200
 MAX_ITER = 5_000
 TOL = 1e-8
 
+Families = str | Component | Mapping[Any, str | Component]
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Listing:
-    """The components of any fit but a plain Gaussian one: a list, or one kind, `repeated`."""
 
-    components: tuple[Component, ...]
-    repeated: bool = False
+@dataclass(frozen=True, slots=True)
+class Membership:
+    """What gives the components their weights: free shares, or the caller's fixed `weights`."""
+
     weights: tuple[float, ...] | None = None
-    width: int = 0  # room in each record, so that a test's two models can share parameters
 
-    def first(self, k: int) -> tuple[Component, ...]:
-        return self.components * k if self.repeated else self.components[:k]
-
-    @property
-    def name(self) -> str:
-        names = dict.fromkeys(type(component).__name__ for component in self.components)
-        return " + ".join(names)
+    def count_parameters(self, k: int) -> int:
+        return k - 1 if self.weights is None else 0
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
-    """None marks what the caller left at its default."""
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """All that the caller chose. None marks what was left at its default."""
 
-    model: str  # the covariance model, or the listing's name
-    listing: Listing | None = None
+    kinds: tuple[Component, ...] = (Normal(),)
+    repeated: bool = True  # one kind, for any number of components; or else a list of them
+    # Where the kind goes by column: those that were named. The others' are told from their values.
+    by_column: Mapping[Hashable, Component] | None = None
+    membership: Membership = Membership()
     constraint: Constraint | None = None
     ignores_missing: bool = False
+    # As the caller gave it, so that a refit detects what the fit detected.
+    resolution: Any = "auto"
+    bounds: Any = "auto"  # as the caller gave them
+    margins: str = "auto"
     n_starts: int | None = None
     max_iter: int = MAX_ITER
     tol: float = TOL
     seed: int = 0
-    # As the caller gave it, in the columns' order, so that a refit detects what the fit detected.
-    resolution: Any = field(default="auto", repr=False, compare=False)
+
+    @property
+    def plain_normals(self) -> bool:
+        """Whether they are normals with nothing fixed."""
+        free = all(type(c) is Normal and len(c._free) == 2 for c in self.kinds)
+        return free and self.membership.weights is None
+
+    @property
+    def implies_normal(self) -> bool:
+        """Whether an option that only measurements have says that numbers are measurements."""
+        automatic = self.resolution is None or isinstance(self.resolution, str)
+        return not (automatic and isinstance(self.constraint, SizeFloor | None))
 
     @property
     def signature(self) -> str:
-        listing = self.listing and (self.listing.components, self.listing.weights)
-        return repr((replace(self, listing=None), listing))
+        kinds = None if self.plain_normals else (self.kinds, self.membership.weights)
+        return self._signed(name_kinds(self.kinds), self.by_column or kinds)
 
-    @property
-    def exchangeable(self) -> bool:
-        return self.listing is None or self.listing.repeated
+    def _signed(self, name: str, components: Any) -> str:
+        """Checkpoints hold a digest of this text, so its form must never change."""
+        fields = "constraint", "ignores_missing", "n_starts", "max_iter", "tol", "seed"
+        rest = ", ".join(f"{field}={getattr(self, field)!r}" for field in fields)
+        return f"(Settings(model={name!r}, listing=None, {rest}), {components!r})"
 
     @property
     def has_size_floor(self) -> bool:
@@ -74,87 +86,108 @@ class Settings:
             return -math.pow(n, self.constraint.exponent)
         return math.log(self.constraint.scale) if isinstance(self.constraint, Floor) else -math.inf
 
-    def starts_for(self, k: int, *, penalised: bool = False) -> int:
-        """The starts of a search for k components. Smoother likelihoods need fewer."""
-        if self.listing is None:
-            smooth = penalised or has_equal_covariances(self.model)
-        else:
-            components = self.listing.first(k)
-            if all(component._is_fixed for component in components):
-                return 1  # The likelihood is concave in the weights.
-            smooth = not any(c._has_free_scale or "center" in c._free for c in components)
-        return self.n_starts or (4 + 4 * k if smooth else 20 + 10 * k)
+
+def name_kinds(kinds: Sequence[Component]) -> str:
+    """Such as 'Normal + Uniform'."""
+    return " + ".join(dict.fromkeys(type(kind).__name__ for kind in kinds))
 
 
-def read_settings(
+def name_family(kinds: Sequence[Component]) -> str:
+    """Such as 'negative-binomial'."""
+    names = {kind: name for name, kind in reversed(FAMILIES.items())}
+    return " + ".join(
+        names.get(kind, kind.__name__.lower()) for kind in dict.fromkeys(map(type, kinds))
+    )
+
+
+def read_options(
     components: Any,
     *,
     family: Any,
     weights: Any = None,
     constraint: Constraint | None,
+    resolution: Any = "auto",
+    bounds: Any = "auto",
+    margins: str = "auto",
     missing: str,
     n_starts: int | None,
     max_iter: int,
     tol: float,
     rng: Seed | None = None,
-) -> tuple[Settings, int]:
-    """Check the options; also returns the number of components. `model` is not yet set."""
+) -> tuple[Options, int]:
+    """Check the options; also returns the number of components."""
     if not isinstance(constraint, Constraint | None):
         raise TypeError(
             "constraint must be SizeFloor(), Floor(scale), Ratio(c) or ShrinkingFloor(exponent), "
             f"not {constraint!r}."
         )
-    if not isinstance(family, Component):
-        if family is Binomial or str(family).strip().lower() == "binomial":
-            raise ValueError("A binomial needs its trials: pass family=Binomial(trials=...).")
-        named = (
-            family.replace("_", "-").replace(" ", "-").strip("-")
-            if isinstance(family, str)
-            else family
-        )
-        is_kind = isinstance(family, type) and issubclass(family, Component)
-        family = (family if is_kind else FAMILIES[choice("family", named, FAMILIES)])()
-    if isinstance(components, Sequence | Component) and not isinstance(components, str):
-        listing = Listing(tuple(components) if isinstance(components, Sequence) else (components,))
-        if not all(isinstance(component, Component) for component in listing.components):
-            raise TypeError(
-                "components must be a number, or a list such as [Normal(0, 1), Normal()]."
-            )
-        _require_no_other_family(listing, family)
-        k = whole_number("The number of components", len(listing.components), 1, MOST_COMPONENTS)
-    else:
+    by_column = _read_by_column(family)
+    kinds: tuple[Component, ...] = (Normal() if by_column is not None else _read_kind(family),)
+    repeated = isinstance(components, str) or not isinstance(components, Sequence | Component)
+    if repeated:
         k = whole_number("components", components, 1, MOST_COMPONENTS)
-        listing = Listing((family,), repeated=True)
+    else:
+        kinds = _read_list(components, kinds[0])
+        k = whole_number("The number of components", len(kinds), 1, MOST_COMPONENTS)
     if weights is not None:
-        listing = Listing(listing.first(k), weights=tuple(read_weights(weights, k)))
-    has_scale = any("scale" in c.parameters.values() for c in listing.components)
-    if not (has_scale or isinstance(constraint, SizeFloor | None)):
+        kinds, repeated = kinds * k if repeated else kinds, False
+    if by_column and not repeated:
         raise ValueError(
-            f"{constraint!r} bounds a scale, and {listing.name} components have none. Leave "
-            "constraint out."
+            "A family for each column goes with a number of components and free weights. Leave "
+            "out the list or `weights`."
         )
-    settings = Settings(
-        model=listing.name,
-        listing=listing,
+    options = Options(
+        kinds=kinds,
+        repeated=repeated,
+        by_column=by_column if repeated else None,
+        membership=Membership(None if weights is None else tuple(read_weights(weights, k))),
         constraint=constraint,
         ignores_missing=choice("missing", missing, ["raise", "ignore"]) == "ignore",
+        resolution=resolution,
+        bounds=bounds,
+        margins=choice("margins", margins, ["auto", "observed", "model"]),
         n_starts=None if n_starts is None else whole_number("n_starts", n_starts, 1, 1_000_000),
         max_iter=whole_number("max_iter", max_iter, 1, 1_000_000_000),
         tol=real_number("tol", tol, 0.0),
         seed=0 if rng is None else seed_from(rng),
     )
-    plain = all(type(c) is Normal and len(c._free) == 2 for c in listing.components)
-    return replace(settings, listing=None) if plain and weights is None else settings, k
+    return options, k
 
 
-def _require_no_other_family(listing: Listing, family: Component) -> None:
+def _read_by_column(family: Any) -> dict[Hashable, Component] | None:
+    if labels_of(family) is None:
+        return {} if _is_auto(family) else None
+    return {name: _read_kind(kind) for name, kind in family.items() if not _is_auto(kind)}
+
+
+def _is_auto(family: Any) -> bool:
+    return isinstance(family, str) and family.strip().lower() == "auto"
+
+
+def _read_kind(family: Any) -> Component:
+    if isinstance(family, Component):
+        return family
+    if family is Binomial or str(family).strip().lower() == "binomial":
+        raise ValueError("A binomial needs its trials: pass family=Binomial(trials=...).")
+    if isinstance(family, type) and issubclass(family, Component):
+        return family()
+    if isinstance(family, str):
+        family = family.replace("_", "-").replace(" ", "-").strip("-")
+    return FAMILIES[choice("family", family, ["auto", *FAMILIES])]()
+
+
+def _read_list(components: Any, family: Component) -> tuple[Component, ...]:
     """Beside a list, `family` may only repeat what the list says."""
+    kinds = tuple(components) if isinstance(components, Sequence) else (components,)
+    if not all(isinstance(kind, Component) for kind in kinds):
+        raise TypeError("components must be a number, or a list such as [Normal(0, 1), Normal()].")
     is_default = type(family) is Normal and len(family._free) == 2
-    if not is_default and not all(map(family._contains, listing.components)):
+    if not is_default and not all(map(family._contains, kinds)):
         raise ValueError(
-            f"family={family!r} goes with a number of components, and the list "
-            f"{list(listing.components)} already says what they are. Leave family out."
+            f"family={family!r} goes with a number of components, and the list {list(kinds)} "
+            "already says what they are. Leave family out."
         )
+    return kinds
 
 
 def read_weights(weights: Any, k: int) -> list[float]:

@@ -7,18 +7,18 @@ import numpy as np
 from wilks._compiled.arena cimport Arena
 from wilks._compiled.linalg cimport copy
 from wilks.mixture.core._family cimport TILE, WEIGHT
-from wilks.mixture.core._rows cimport Rows, Table, empty_rows
+from wilks.mixture.core._rows cimport Rows, RowSpan, empty_rows
 from wilks.mixture.core._search cimport Search
-from wilks.mixture.gaussian._record cimport covariance_of, mean_of
-from wilks.mixture.gaussian._steps cimport Gaussian
+from wilks.mixture.blocks.gaussian._record cimport covariance_of, mean_of
+from wilks.mixture.blocks.gaussian._steps cimport Gaussian
 
 from wilks._arguments import whole_number
-from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, Settings
+from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL
 from wilks.mixture.data._input import MOST_COLUMNS, MOST_VALUES
-from wilks.mixture.gaussian._kernels import sweep_for
-from wilks.mixture.gaussian._starts import GaussianStarts
-from wilks.mixture.gaussian.engine import build_evaluator
-from wilks.mixture.gaussian.models import model_code, rows_needed
+from wilks.mixture.blocks.gaussian._kernels import sweep_for
+from wilks.mixture.blocks.gaussian._starts import GaussianStarts
+from wilks.mixture.blocks.gaussian.block import GaussianBlock
+from wilks.mixture.blocks.gaussian.models import model_code, rows_needed
 
 
 cdef class GaussianFitter:
@@ -41,14 +41,14 @@ cdef class GaussianFitter:
     def __init__(self, d, k, max_rows, covariance="VVV"):
         self.d, self.k = whole_number("d", d, 1, MOST_COLUMNS), whole_number("k", k, 1, MOST_COMPONENTS)
         self.max_rows = whole_number("max_rows", max_rows, 1, MOST_VALUES // self.d)
-        settings = Settings(model=model_code(covariance, self.d))
-        self.fewest_rows = rows_needed(settings.model, self.d, self.k)
-        self.n_starts = np.array([settings.starts_for(size) for size in range(self.k + 1)], np.intp)
+        block = GaussianBlock(d=self.d, model=model_code(covariance, self.d))
+        self.fewest_rows = rows_needed(block.model, self.d, self.k)
+        self.n_starts = np.array([block.n_starts(size, False) for size in range(self.k + 1)], np.intp)
         self.family = Gaussian(
-            sweep_for(self.d), settings.model, self.k, np.ones(self.d), np.zeros(self.d), True, 0, 0, None
+            sweep_for(self.d), block.model, self.k, np.ones(self.d), np.zeros(self.d), True, 0, 0, None
         )
-        self.evaluator = build_evaluator(self.d, self.k)
-        starts = GaussianStarts(self.family, settings.seed, np.arange(self.d))
+        self.evaluator = block.evaluator(self.k, False)
+        starts = GaussianStarts(self.family, 0, np.arange(self.d))
         self.search = Search(self.family, starts, self.n_starts[self.k], MAX_ITER, TOL)
         self.search.expect_rows(self.max_rows, self.d)
         self.rows, self.memory = empty_rows(self.max_rows, self.d, False), Arena()
@@ -59,7 +59,7 @@ cdef class GaussianFitter:
         return <size_t><void*>self
 
     cdef bint read(self, const double* x, Py_ssize_t n, const double* centre) noexcept nogil:
-        cdef Table* table = &self.rows.table
+        cdef RowSpan* table = &self.rows.table
         cdef Py_ssize_t i, c
         if not 0 < n <= self.max_rows:
             return False

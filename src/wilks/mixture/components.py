@@ -5,7 +5,8 @@ In a list passed to `fit`, a parameter that is given is fixed and one that is om
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import numbers
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,9 +14,9 @@ from numpy.typing import ArrayLike
 
 from wilks._arrays import Booleans, Floats, frozen
 from wilks._compiled.jit import jit
+from wilks.mixture.blocks.univariate import _continuous, _discrete
+from wilks.mixture.blocks.univariate._interface import IMPOSSIBLE, KERNEL
 from wilks.mixture.data._labels import in_order_of, labels_of
-from wilks.mixture.listed import _continuous, _discrete
-from wilks.mixture.listed._interface import IMPOSSIBLE, KERNEL
 
 MOST_LEVELS = 100
 _RANGES: dict[str, tuple[str, Callable[[Floats], Booleans]]] = {
@@ -110,6 +111,11 @@ class Component:
         """The columns that its parameters describe; one value serves any number."""
         return max(np.size(getattr(self, name)) for name in self.parameters)
 
+    @property
+    def _factors(self) -> "tuple[Component, ...]":
+        """Itself, or the parts that it is a product of."""
+        return (self,)
+
     def _count_free(self, hints: Sequence[Hints]) -> int:
         return len(self._free) * len(hints)
 
@@ -185,6 +191,24 @@ class Component:
             }
         )
 
+    def _blanked(self, columns: Booleans, pairs: Booleans | None) -> Self:
+        """With NaN for the parameters of some columns, and for some covariances."""
+        return self._filled(columns, None) if columns.any() else self
+
+    def _cells(self, names: Sequence[Any]) -> dict[Any, float]:
+        """Its row of a fit's table, for the first columns, which have these names."""
+        return {
+            parameter if len(names) == 1 else f"{parameter}({name})": value
+            for parameter in self.parameters
+            for name, value in zip(
+                names, np.resize(getattr(self, parameter), len(names)), strict=True
+            )
+        }
+
+    def _estimates(self, names: Sequence[Any]) -> dict[Any, float]:
+        """Every parameter by name, for a bootstrap."""
+        return self._cells(names)
+
     def _allows(self, x: Floats) -> Any:
         """Which values a component of this kind could produce."""
         return (x >= 0) & (x == np.floor(x)) if self.discrete else np.ones(x.shape, bool)
@@ -214,6 +238,14 @@ def _read_parameter(name: str, value: Any, kind: str) -> Any:
     return array.item() if array.size == 1 else frozen(array)
 
 
+def normal_estimates(means: Floats, covariances: Floats) -> Floats:
+    """The means, sds and correlations in a row; for one normal or a stack."""
+    scales = np.sqrt(np.diagonal(covariances, axis1=-2, axis2=-1))
+    i, j = np.nonzero(np.tri(means.shape[-1], k=-1))
+    correlations = covariances[..., i, j] / (scales[..., i] * scales[..., j])
+    return np.concatenate([means, scales, correlations], axis=-1)
+
+
 class Normal(Component):
     """`Normal(mean=0, sd=1)`, or for several columns `Normal(mean=[0, 0], covariance=...)`.
 
@@ -222,6 +254,7 @@ class Normal(Component):
 
     parameters: ClassVar = {"mean": "real", "sd": "scale"}
     _function = _continuous.normal
+    _joint = False  # whether it is a Gaussian block's, whose table has the columns' own names
 
     def __init__(
         self,
@@ -255,6 +288,35 @@ class Normal(Component):
         if self._matrix is not None or self.sd is None:
             return self._matrix
         return np.eye(self._columns) * np.square(self.sd)
+
+    @classmethod
+    def _fitted(cls, mean: Floats, covariance: Floats) -> Self:
+        """A Gaussian block's estimate, which is not checked and may hold NaN."""
+        sd = np.sqrt(np.diag(covariance))
+        given = {"mean": mean, "sd": sd, "log_sd": np.log(sd)}
+        held = {name: v.item() if v.size == 1 else frozen(v.copy()) for name, v in given.items()}
+        return object.__new__(cls)._with(**held, _matrix=frozen(covariance.copy()), _joint=True)
+
+    def _blanked(self, columns: Booleans, pairs: Booleans | None) -> Self:
+        if pairs is None or not self._joint:
+            return super()._blanked(columns, pairs)
+        return self._fitted(
+            np.where(columns, np.nan, self.mean), np.where(pairs, np.nan, self._matrix)
+        )
+
+    def _cells(self, names: Sequence[Any]) -> dict[Any, float]:
+        if not self._joint:
+            return super()._cells(names)
+        values = np.append(np.resize(self.mean, len(names)), np.resize(self.sd, len(names)))
+        return dict(zip([*names, *(f"sd({name})" for name in names)], values, strict=True))
+
+    def _estimates(self, names: Sequence[Any]) -> dict[Any, float]:
+        if not self._joint:
+            return super()._estimates(names)
+        labels = [f"{what}({name})" for what in ("mean", "sd") for name in names]
+        labels += [f"correlation({a}, {b})" for i, b in enumerate(names) for a in names[:i]]
+        values = normal_estimates(np.atleast_1d(self.mean), self._matrix)
+        return dict(zip(labels, values.tolist(), strict=True))
 
     def _entries(self, column: int, hints: Hints) -> list[Entry]:
         return [
@@ -348,6 +410,35 @@ class Gamma(Component):
 
     def _moments(self) -> tuple[Any, Any]:
         return self.shape * self.scale, self.shape * self.scale**2
+
+
+class LogNormal(Component):
+    """Its log is normal, with mean `mu` and standard deviation `sigma`.
+
+    The likelihood is that of the raw values, so a fit compares with any other to them. Constraints
+    apply to its width at the median, `sigma` * exp(`mu`).
+    """
+
+    parameters: ClassVar = {"mu": "real", "sigma": "scale"}
+    _function, _support = _continuous.lognormal, "positive numbers"
+
+    def _entries(self, column: int, hints: Hints) -> list[Entry]:
+        middle = math.log(hints.mean) if hints.mean > 0 else 0.0
+        sigma = min(hints.sd / math.exp(middle), 1.0)
+        return [
+            self._entry("mu", column, middle, float, sigma, -700.0, 700.0),
+            self._entry("sigma", column, sigma, math.log),
+        ]
+
+    def _natural(self, stored: Floats) -> dict[str, Any]:
+        return {"mu": stored[0], "sigma": np.exp(stored[1])}
+
+    def _allows(self, x: Floats) -> Any:
+        return x > 0
+
+    def _moments(self) -> tuple[Any, Any]:
+        mean = np.exp(self.mu + 0.5 * self.sigma**2)
+        return mean, mean**2 * np.expm1(self.sigma**2)
 
 
 class Exponential(Component):
@@ -477,6 +568,7 @@ class Categorical(Component):
 
     parameters: ClassVar = {"probabilities": "probability"}
     discrete, _function, _order = True, _discrete.categorical, (-1,)
+    _ordered: tuple[bool, ...] | bool = False  # whether an item's levels have an order, and a mean
 
     def __init__(self, probabilities: Any = None, levels: Any = None) -> None:
         if probabilities is not None and np.isscalar(_values_of(probabilities)[0]):
@@ -513,7 +605,11 @@ class Categorical(Component):
             name: tuple(items[place] for place in places)
             for name in ("probabilities", "levels")
             if (items := getattr(self, name)) is not None
-        }
+        } | (
+            {"_ordered": tuple(self._ordered[p] for p in places)}
+            if isinstance(self._ordered, tuple)
+            else {}
+        )
 
     def _for_levels(self, levels: Sequence[Sequence[Any]]) -> Self:
         """With each item's probabilities in the order of these levels, and scaled to sum to one."""
@@ -534,7 +630,7 @@ class Categorical(Component):
         shown = (
             "" if self.probabilities is None else [p.round(4).tolist() for p in self.probabilities]
         )
-        return f"Categorical({shown})"
+        return f"{type(self).__name__}({shown})"
 
     @property
     def _columns(self) -> int:
@@ -565,7 +661,143 @@ class Categorical(Component):
         shares = [
             np.exp(logs[: column.n_levels]) for logs, column in zip(stored.T, hints, strict=True)
         ]
-        return type(self)(shares, self.levels)
+        return type(self)(shares, self.levels)._with(_ordered=self._ordered)
+
+    def _cells(self, names: Sequence[Any]) -> dict[Any, float]:
+        items = zip(names, self.levels, self.probabilities, strict=False)
+        return {
+            f"{name}={level}": p for name, *pairs in items for level, p in zip(*pairs, strict=True)
+        }
+
+    def _moments(self) -> tuple[Any, Any]:
+        if not np.any(self._ordered):
+            return super()._moments()
+        moments = np.full((2, len(self.levels)), np.nan)
+        for c in np.flatnonzero(np.resize(self._ordered, len(self.levels))):
+            levels, shares = self.levels[c], self.probabilities[c]
+            are_numbers = all(isinstance(level, numbers.Real) for level in levels)
+            scores = np.array(levels, np.float64) if are_numbers else 1.0 + np.arange(len(levels))
+            moments[:, c] = shares @ scores, shares @ (scores - shares @ scores) ** 2
+        return moments[0], moments[1]
+
+
+class Ordinal(Categorical):
+    """A latent class over items whose levels have an order, such as rating scales.
+
+    Each class has its own chance of every level. Its mean scores an item by the levels' values,
+    or where those are labels by 1, 2, 3 and so on.
+    """
+
+    _ordered = True
+
+
+class Independent(Component):
+    """Components for different columns, which are independent.
+
+    The keys are a column's name or a tuple of names, as in
+    `Independent({("height", "weight"): Normal([170, 70], [9, 12]), "visits": Poisson(2)})`.
+    """
+
+    parameters: ClassVar = {}
+
+    def __init__(self, parts: Mapping[Hashable, Component]) -> None:
+        groups = [key if isinstance(key, tuple) else (key,) for key in parts]
+        names = tuple(name for group in groups for name in group)
+        if not parts or len(set(names)) < len(names):
+            raise ValueError("Independent needs a dict that names each column once.")
+        for group, part in zip(groups, parts.values(), strict=True):
+            if not isinstance(part, Component) or part._columns != len(group):
+                raise ValueError(f"{part!r} is not a component for the {len(group)} of {group}.")
+        places = tuple(tuple(map(names.index, group)) for group in groups)
+        ordered = (
+            part._for_columns(group) for group, part in zip(groups, parts.values(), strict=True)
+        )
+        self.__dict__.update(
+            _parts=tuple(p._with(_names=None) for p in ordered), _places=places, _names=names
+        )
+
+    @classmethod
+    def _of(cls, parts: Sequence[Component], places: Sequence[tuple[int, ...]]) -> Self:
+        return object.__new__(cls)._with(_parts=tuple(parts), _places=tuple(places))
+
+    @property
+    def parts(self) -> dict[Hashable, Component]:
+        """Each part, by its column or its tuple of columns."""
+        names = self._names or range(self._columns)
+        groups = (tuple(names[c] for c in own) for own in self._places)
+        return {g[0] if len(g) == 1 else g: p for g, p in zip(groups, self._parts, strict=True)}
+
+    @property
+    def _factors(self) -> tuple[Component, ...]:
+        return tuple(self._parts)
+
+    def _each(self) -> Iterator[tuple[list[int], Component]]:
+        return zip(map(list, self._places), self._parts, strict=True)
+
+    def __repr__(self) -> str:
+        return f"Independent({self.parts})"
+
+    @property
+    def _free(self) -> list[str]:
+        return [name for part in self._parts for name in part._free]
+
+    @property
+    def _has_free_scale(self) -> bool:
+        return any(part._has_free_scale for part in self._parts)
+
+    @property
+    def _columns(self) -> int:
+        return sum(map(len, self._places))
+
+    def _contains(self, other: Component) -> bool:
+        if not isinstance(other, Independent):
+            return False
+        theirs = dict(zip(other._places, other._parts, strict=True))
+        return all(
+            tuple(own) in theirs and p._contains(theirs[tuple(own)]) for own, p in self._each()
+        )
+
+    def _picked(self, places: list[int]) -> dict[str, Any]:
+        moved = [[places.index(c) for c in own] for own in self._places]
+        parts = [
+            part._with(**part._picked(np.argsort(own).tolist())) if len(own) > 1 else part
+            for own, part in zip(moved, self._parts, strict=True)
+        ]
+        return {"_places": tuple(tuple(sorted(own)) for own in moved), "_parts": tuple(parts)}
+
+    def _blanked(self, columns: Booleans, pairs: Booleans | None) -> Self:
+        parts = (
+            part._blanked(columns[own], None if pairs is None else pairs[np.ix_(own, own)])
+            for own, part in self._each()
+        )
+        return self._with(_parts=tuple(parts))
+
+    def _cells(self, names: Sequence[Any]) -> dict[Any, float]:
+        return self._gathered("_cells", names)
+
+    def _estimates(self, names: Sequence[Any]) -> dict[Any, float]:
+        return self._gathered("_estimates", names)
+
+    def _gathered(self, method: str, names: Sequence[Any]) -> dict[Any, float]:
+        cells: dict[Any, float] = {}
+        for own, part in self._each():
+            if shown := [names[c] for c in own if c < len(names)]:
+                found = getattr(part, method)(shown)
+                unnamed = len(shown) == 1 and list(found) == list(part.parameters)
+                cells |= {f"{key}({shown[0]})" if unnamed else key: v for key, v in found.items()}
+        return cells
+
+    def _moments(self) -> tuple[Any, Any]:
+        mean, covariance = np.full(self._columns, np.nan), np.zeros((self._columns,) * 2)
+        for own, part in self._each():
+            try:
+                mean[own], spread = part._moments()
+            except AttributeError:  # Labels have none.
+                spread = np.full(len(own), np.nan)
+            covariance[np.ix_(own, own)] = (
+                spread if np.ndim(spread) == 2 else np.diag(np.ravel(spread))
+            )
+        return mean, covariance
 
 
 FAMILIES: dict[str, type[Component]] = {
@@ -576,10 +808,13 @@ FAMILIES: dict[str, type[Component]] = {
     "uniform": Uniform,
     "exponential": Exponential,
     "gamma": Gamma,
+    "lognormal": LogNormal,
+    "log-normal": LogNormal,
     "poisson": Poisson,
     "negative-binomial": NegativeBinomial,
     "bernoulli": Bernoulli,
     "categorical": Categorical,
+    "ordinal": Ordinal,
 }
 
 
@@ -588,22 +823,6 @@ def _values_of(items: Any) -> list[Any]:
     if hasattr(items, "iterrows"):
         return [row for _, row in items.iterrows()]
     return list(items.values() if isinstance(items, Mapping) else items)
-
-
-def describe(component: Component, names: Any) -> dict[Any, float]:
-    """A listed component's parameters, by column where there are several."""
-    if isinstance(component, Categorical):
-        items = zip(names, component.levels, component.probabilities, strict=False)
-        return {
-            f"{name}={level}": p for name, *pairs in items for level, p in zip(*pairs, strict=True)
-        }
-    return {
-        parameter if len(names) == 1 else f"{parameter}({name})": value
-        for parameter in component.parameters
-        for name, value in zip(
-            names, np.resize(getattr(component, parameter), len(names)), strict=True
-        )
-    }
 
 
 def aligned(

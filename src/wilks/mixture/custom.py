@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from wilks._arrays import Floats
+from wilks.mixture.blocks.univariate import _custom
 from wilks.mixture.components import Component, Entry, Hints
-from wilks.mixture.listed import _custom
 
 _KINDS = {
     "real": _custom.REAL,

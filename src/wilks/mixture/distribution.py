@@ -11,16 +11,17 @@ from wilks._arguments import Seed, choice, seed_from, whole_number
 from wilks._arrays import Floats, Integers, frozen
 from wilks._text import counted
 from wilks.mixture._settings import MOST_COMPONENTS, read_weights
-from wilks.mixture.components import Binomial, Categorical, Component, Normal, aligned
+from wilks.mixture.blocks.base import Block, moments_of
+from wilks.mixture.blocks.registry import block_of_law
+from wilks.mixture.blocks.univariate._interface import IMPOSSIBLE
+from wilks.mixture.components import Binomial, Component, Independent, aligned
+from wilks.mixture.core._family import Family
 from wilks.mixture.core._replicates import Simulator
 from wilks.mixture.core._rows import MISSING, Rows
-from wilks.mixture.data._input import MOST_VALUES, read_columns, read_table
-from wilks.mixture.gaussian import engine as gaussian
-from wilks.mixture.listed import engine as listed
-from wilks.mixture.listed._interface import IMPOSSIBLE
-from wilks.mixture.listed.data import encode
+from wilks.mixture.data._input import MOST_VALUES, read_table
+from wilks.mixture.data._sample import Role
 
-ROWS_PER_BLOCK = 16_384
+ROWS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True, slots=True, eq=False, init=False)
@@ -63,6 +64,8 @@ class Mixture:
                 f"{counted(components[0]._columns, 'column')}. Give one name for each column."
             )
         components = aligned(components, names)
+        if names is not None and isinstance(components[0], Independent):
+            components = tuple(component._with(_names=tuple(names)) for component in components)
         shares = read_weights(np.full(k, 1 / k) if weights is None else weights, k)
         object.__setattr__(self, "components", components)
         object.__setattr__(self, "weights", frozen(np.array(shares)))
@@ -72,13 +75,12 @@ class Mixture:
     @property
     def means(self) -> Floats:
         """Shape (k, d)."""
-        return np.array([np.atleast_1d(component._moments()[0]) for component in self.components])
+        return moments_of(self.components)[0]
 
     @property
     def covariances(self) -> Floats:
         """Shape (k, d, d)."""
-        variances = [np.atleast_1d(component._moments()[1]) for component in self.components]
-        return np.array([np.diag(v) if v.ndim == 1 else v for v in variances])
+        return moments_of(self.components)[1]
 
     def logpdf(self, x: Any, *, missing: str | None = None) -> Any:
         """The log-density of each row, or of one value."""
@@ -95,31 +97,35 @@ class Mixture:
         return np.concatenate([shares.argmax(axis=0) for shares, _ in self._classify(x, missing)])
 
     def sample(self, n: int, rng: Seed | None = None, *, return_labels: bool = False) -> Any:
-        """Draw `n` rows: shape (n, d), or (n,) for one column. Optionally also their components."""
+        """Draw `n` rows: shape (n, d), (n,) for one column, or a data frame for mixed columns.
+
+        Optionally also their components.
+        """
         d = self.components[0]._columns
         n = whole_number("n", n, 1, MOST_VALUES // d)
-        family, theta = self._engine(d, False)
+        block = block_of_law(self.components)
+        family, theta = self._compiled(block, False)
         # With a template the rows come in random order, rather than one component after another.
         template = np.zeros((d, n))
-        if binomials := [c for c in self.components if isinstance(c, Binomial)]:
-            if np.size(binomials[0].trials) not in (1, n):
-                raise ValueError(
-                    f"n must be {np.size(binomials[0].trials)}, the number of rows with trials."
-                )
-            template = np.vstack([template, np.broadcast_to(binomials[0].trials, n)])
+        for parts in zip(*(component._factors for component in self.components), strict=True):
+            if binomials := [part for part in parts if isinstance(part, Binomial)]:
+                if np.size(binomials[0].trials) not in (1, n):
+                    raise ValueError(
+                        f"n must be {np.size(binomials[0].trials)}, the number of rows with trials."
+                    )
+                template = np.vstack([template, np.broadcast_to(binomials[0].trials, n)])
         zeros, labels = np.zeros(len(template)), np.zeros(n, np.intp)
         simulator = Simulator(
-            family, theta, n, zeros, zeros, [zeros[:0]] * len(zeros), (0.0, 0.0), template
+            family, theta, n, zeros, zeros, [zeros[:0]] * len(zeros), block.support, template
         )
-        x = decode(simulator.simulate(seed_from(rng), 0, labels)[:d], self.components)
+        x = block.as_data(simulator.simulate(seed_from(rng), 0, labels)[:d], self.names)
         return (x, labels) if return_labels else x
 
-    def _engine(self, d: int, incomplete: bool) -> tuple[Any, Floats]:
-        if d > 1 and all(isinstance(component, Normal) for component in self.components):
-            family = gaussian.build_evaluator(d, len(self.weights), incomplete)
-            return family, family.pack(self.weights, self.means, self.covariances)
-        other, parameters = listed.build_evaluator(self.components, self.weights, d)
-        return other, other.pack(*parameters)
+    def _compiled(self, block: Block, incomplete: bool) -> tuple[Family, Floats]:
+        family = block.evaluator(len(self.weights), incomplete)
+        return family, family.pack(
+            self.weights, block.values_of(self.components, np.zeros(block.d))
+        )
 
     def _classify(
         self, x: Any, missing: str | None, strict: bool = True
@@ -132,25 +138,26 @@ class Mixture:
                 f"The mixture has {counted(d, 'column')} but the data have {len(table.columns)}. "
                 "Pass the same columns that it was fitted to."
             )
-        if d > 1 and all(isinstance(component, Normal) for component in self.components):
-            data = read_columns(table, missing=ignores)
-        else:
-            data = encode(replace(table, names=self.names), self.components, ignores)[0]
+        data, block = block_of_law(self.components).encode(
+            replace(table, names=self.names or table.names), ignores
+        )
+        discrete = [c for c, role in enumerate(block.roles) if role is Role.DISCRETE]
         has_gaps = ignores and bool(data.values.max() == MISSING)
-        family, theta = self._engine(d, has_gaps)
-        for first in range(0, data.n, ROWS_PER_BLOCK):
-            count = min(ROWS_PER_BLOCK, data.n - first)
+        family, theta = self._compiled(block, has_gaps)
+        for first in range(0, data.n, ROWS_AT_ONCE):
+            count = min(ROWS_AT_ONCE, data.n - first)
             values = data.values[:d, first : first + count]
             empty = np.flatnonzero(has_gaps and (values == MISSING).all(axis=0))
             values[:, empty] = 0.0  # No kernel needs to know of rows that hold nothing.
             shares, logs = family.classify(Rows.view(data.values, None, first, count, count), theta)
-            if self.components[0].discrete:
-                logs[((values < 0) | (values != np.floor(values))).any(axis=0)] = IMPOSSIBLE
+            if discrete:
+                counts = values[discrete]
+                logs[((counts < 0) | (counts != np.floor(counts))).any(axis=0)] = IMPOSSIBLE
             shares[:, empty], logs[empty] = self.weights[:, None], 0.0
             if strict and (logs < 0.5 * IMPOSSIBLE).any():
                 raise ValueError(
-                    f"No component can have produced {table.place(first + logs.argmin())}. Drop "
-                    "it, or add a component that covers it."
+                    f"No component can have produced {table.place(first + int(logs.argmin()))}. "
+                    "Drop it, or add a component that covers it."
                 )
             yield shares, logs
 
@@ -163,18 +170,3 @@ class Mixture:
             return x.to_frame().T if set(self.names) <= set(x.index) else x
         is_row = d > 1 and isinstance(x, list | tuple | np.ndarray) and np.shape(x) == (d,)
         return [x] if is_row and not getattr(getattr(x, "dtype", None), "names", None) else x
-
-
-def decode(columns: Floats, components: Sequence[Component]) -> Any:
-    """Simulated columns (d, n) as the caller's rows: (n, d) or (n,), with labels for codes."""
-    x: Any = columns.T
-    if isinstance(components[0], Categorical):
-        tables = [np.array([*levels, np.nan], dtype=object) for levels in components[0].levels]
-        x = np.column_stack(
-            [t[np.nan_to_num(c, nan=-1).astype(int)] for t, c in zip(tables, columns, strict=True)]
-        )
-        if not any(isinstance(level, str) for table in tables for level in table):
-            x = x.astype(np.float64)
-    if components[0].discrete and x.dtype != object and (x == np.floor(x)).all():
-        x = x.astype(np.int64)
-    return x[:, 0] if len(columns) == 1 else x

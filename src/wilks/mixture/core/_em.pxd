@@ -1,11 +1,11 @@
 from wilks._compiled.arena cimport Arena
 from wilks.mixture.core._family cimport SINGULAR, Family, flagged
-from wilks.mixture.core._sites cimport Site
+from wilks.mixture.core._neighbourhoods cimport Neighbourhood
 
 
 cdef struct Run:
     Py_ssize_t k, n_iter
-    const Site* site  # if it fits only part of the mixture
+    const Neighbourhood* neighbourhood  # if it fits only part of the mixture
     double* best  # the best feasible iterate so far
     double loglik, objective  # at `best`
     double* current

@@ -52,7 +52,7 @@ cdef class EM:
         cdef double loglik, objective
         while True:
             loglik = objective = self.family.expect(theta, run.k)
-            objective += run.site.offset if run.site else 0.0
+            objective += run.neighbourhood.offset if run.neighbourhood else 0.0
             run.n_iter += 1
             for j in range(run.k):
                 objective -= theta[j * self.family.record + COST]
@@ -77,7 +77,7 @@ cdef class EM:
         cdef double nearest, distance
         cdef const double* ours
         cdef const double* theirs
-        if a.site != b.site or not fabs(a.objective - b.objective) < limit:
+        if a.neighbourhood != b.neighbourhood or not fabs(a.objective - b.objective) < limit:
             return False
         limit /= self.family.rows.total
         self.family.metric(a.following, a.k, self.information)

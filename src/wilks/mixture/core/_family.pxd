@@ -1,12 +1,13 @@
 from libc.math cimport exp, pow
 
 from wilks._compiled.arena cimport Arena
+from wilks._compiled.linalg cimport add_scaled
 from wilks._compiled.streams cimport Stream
-from wilks.mixture.core._rows cimport Table
+from wilks.mixture.core._rows cimport RowSpan
 
 # A mixture's parameters, "theta", are one record of doubles for each component. A record starts
 # with COST, FLAGS and WEIGHT. The family's other free parameters follow, then what it derives.
-cpdef enum Layout:
+cpdef enum Constant:
     COST = 0  # penalty and price: the objective is the log-likelihood less every COST
     FLAGS = 1
     WEIGHT = 2
@@ -25,7 +26,7 @@ cpdef enum Flag:
     SINGULAR = 32  # held up by nothing but rounding error
     UNSEEN = 64  # shrank in a direction that too few rows observe, and now has a higher floor
 
-cdef enum Job:
+cdef enum Scan:
     SUM_ROWS
     FIND_WORST_ROW
 
@@ -49,11 +50,21 @@ cdef inline double size_factor(double rows) noexcept nogil:
     return max(exp(-pow(rows, 2.0 / 3.0)), 1e-12)
 
 
+cdef inline double sum_shares(const double* shares, Py_ssize_t n) noexcept nogil:
+    """Eight sums at once. The E-step leaves zeros up to a multiple of eight rows."""
+    cdef double[8] sums = [0, 0, 0, 0, 0, 0, 0, 0]
+    cdef Py_ssize_t row
+    for row in range(0, n, 8):
+        add_scaled(shares + row, 1.0, 8, sums)
+    return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7]
+
+
 cdef class Family:
     cdef Arena memory
-    cdef Table rows
+    cdef RowSpan rows
     cdef readonly Py_ssize_t d, capacity, record
-    cdef Py_ssize_t n_free, n_sums, kernel_offset, options, scratch_size
+    cdef readonly Py_ssize_t n_free
+    cdef Py_ssize_t n_sums, kernel_offset, options, scratch_size
     cdef Sweep kernel
     cdef double* sums
     cdef double* scratch
@@ -66,21 +77,30 @@ cdef class Family:
     cdef double work_done
 
     cdef int allocate(self, size_t kernel, Py_ssize_t extra_scratch, workers) except -1
-    cdef int load(self, Table rows) except -1 nogil
+    cdef int load(self, RowSpan rows) except -1 nogil
+    cdef int look_at(self, RowSpan rows) except -1 nogil
     cdef double sweep(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,
         Py_ssize_t options, double* sums, double* scratch,
     ) except? -1 nogil
     cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil
     cdef Py_ssize_t worst_row(self, const double* theta, Py_ssize_t k) except -1 nogil
-    cdef Py_ssize_t run_chunks(self, Job job, const double* theta, Py_ssize_t k) except -1 nogil
+    cdef Py_ssize_t run_chunks(self, Scan scan, const double* theta, Py_ssize_t k) except -1 nogil
     cdef int run_share(
-        self, Job job, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t step,
+        self, Scan scan, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t step,
         double* scratch,
     ) except -1 nogil
     cdef const double* log_densities(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first
     ) except NULL nogil
+
+    cdef int add_logs(
+        self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, Py_ssize_t pitch,
+        double* out,
+    ) except -1 nogil
+    cdef int absorb(
+        self, const double* theta, Py_ssize_t k, const double* shares, Py_ssize_t pitch
+    ) except -1 nogil
 
     cdef bint constrained(self, const double* theta, Py_ssize_t k) noexcept nogil
 
@@ -94,7 +114,7 @@ cdef class Family:
     cdef void hold(self, const double* theta, Py_ssize_t k, const char* moving) noexcept nogil
     cdef bint anchor(self, const double* theta, Py_ssize_t k) noexcept nogil
     cdef int draw(
-        self, const double* component, Stream* stream, Table* out, Py_ssize_t first,
+        self, const double* component, Stream* stream, RowSpan* out, Py_ssize_t first,
         Py_ssize_t count,
     ) except -1 nogil
 

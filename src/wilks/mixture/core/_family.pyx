@@ -4,7 +4,7 @@
 the methods from `start` on. An instance holds workspace, so each thread needs its own.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, log
 from libc.string cimport memset
 
 import numpy as np
@@ -47,10 +47,27 @@ cdef class Family:
         self.sums = self.memory.take(self.capacity * self.n_sums)
         return 0
 
-    cdef int load(self, Table rows) except -1 nogil:
+    cdef int load(self, RowSpan rows) except -1 nogil:
         """Work on these rows from now on."""
         self.rows = rows
         return 0
+
+    cdef int look_at(self, RowSpan rows) except -1 nogil:
+        """As much of `load` as it takes to evaluate these rows."""
+        self.rows = rows
+        return 0
+
+    def pack(self, weights, values, flags=0):
+        """Prepared parameters (k, record), from each component's weight and other free numbers."""
+        theta = np.zeros((len(weights), self.record))
+        theta[:, <int>FLAGS], theta[:, <int>WEIGHT] = flags, weights
+        theta[:, WEIGHT + 1:WEIGHT + self.n_free] = values
+        return theta
+
+    def unpack(self, theta):
+        """The reverse of `pack`."""
+        values = theta[:, WEIGHT + 1:WEIGHT + self.n_free].copy()
+        return theta[:, <int>WEIGHT].copy(), values, theta[:, <int>FLAGS].astype(np.int64)
 
     cdef double sweep(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,
@@ -87,7 +104,7 @@ cdef class Family:
                 worst = self.partial_sums + 2 * chunk
         return <Py_ssize_t>worst[1]
 
-    cdef Py_ssize_t run_chunks(self, Job job, const double* theta, Py_ssize_t k) except -1 nogil:
+    cdef Py_ssize_t run_chunks(self, Scan scan, const double* theta, Py_ssize_t k) except -1 nogil:
         """Leave each chunk's result in `partial_sums`; return the number of chunks.
 
         The chunks depend on the number of rows alone, so threads change no bit.
@@ -99,23 +116,23 @@ cdef class Family:
                 self.partial_room = chunks
         if self.threaded and chunks > 1 and work_of(self, n, k) > <double>WORK_WORTH_THREADS:
             with gil:
-                self._run_shares(job, <size_t>theta, k, min(self.workers.count, chunks))
+                self._run_shares(scan, <size_t>theta, k, min(self.workers.count, chunks))
         else:
-            self.run_share(job, theta, k, 0, 1, self.scratch)
+            self.run_share(scan, theta, k, 0, 1, self.scratch)
         spend(&self.work_done, work_of(self, n, k))
         return chunks
 
-    def _run_shares(self, int job, size_t theta, Py_ssize_t k, Py_ssize_t shares):
+    def _run_shares(self, int scan, size_t theta, Py_ssize_t k, Py_ssize_t shares):
         def run(Py_ssize_t share):
             cdef Arena memory = Arena()
             cdef double* scratch = memory.take(self.scratch_size + k * self.n_sums)
             with nogil:
-                self.run_share(<Job>job, <double*>theta, k, share, shares, scratch)
+                self.run_share(<Scan>scan, <double*>theta, k, share, shares, scratch)
 
         self.workers.map(run, range(shares))
 
     cdef int run_share(
-        self, Job job, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t step,
+        self, Scan scan, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t step,
         double* scratch,
     ) except -1 nogil:
         """Do every `step`th chunk from `first`."""
@@ -128,7 +145,7 @@ cdef class Family:
         while chunk * size < n:
             row = worst = chunk * size
             stop = min(row + size, n)
-            if job == SUM_ROWS:
+            if scan == SUM_ROWS:
                 out = self.partial_sums + chunk * (count + 1)
                 memset(out, 0, (count + 1) * sizeof(double))
                 while row < stop:
@@ -162,8 +179,8 @@ cdef class Family:
         cdef Py_ssize_t k = theta.shape[0], first = 0, count, j
         result = np.empty((k + 1, rows.table.n))
         cdef double[:, ::1] out = result
-        self.rows = rows.table
         with nogil:
+            self.look_at(rows.table)
             while first < self.rows.n:
                 self.log_densities(&theta[0, 0], k, first)
                 count = min(<Py_ssize_t>TILE, self.rows.n - first)
@@ -171,6 +188,35 @@ cdef class Family:
                     copy(self.scratch + j * TILE, count, &out[j, first])
                 first += TILE
         return result[:k], result[k]
+
+    cdef int add_logs(
+        self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, Py_ssize_t pitch,
+        double* out,
+    ) except -1 nogil:
+        """As one block of a product: add component j's log-densities to out[j * pitch]."""
+        cdef Py_ssize_t j, row, i
+        cdef const double* logs
+        cdef double log_weight
+        for j in range(k):
+            row, log_weight = 0, log(theta[j * self.record + WEIGHT])
+            while row < count:
+                logs = self.log_densities(theta + j * self.record, 1, first + row)
+                for i in range(min(<Py_ssize_t>TILE, count - row)):
+                    out[j * pitch + row + i] += logs[i] - log_weight
+                row += TILE
+
+    cdef int absorb(
+        self, const double* theta, Py_ssize_t k, const double* shares, Py_ssize_t pitch
+    ) except -1 nogil:
+        """As one block of a product: get ready to `maximize`, from the rows' responsibilities."""
+        cdef double* frequency = self.rows.frequency
+        cdef Py_ssize_t j
+        # Each component is alone among rows that count by their share in it.
+        for j in range(k - 1, -1, -1):
+            self.rows.frequency = <double*>shares + j * pitch
+            self.expect(theta + j * self.record, 1)
+            copy(self.sums, self.n_sums, self.sums + j * self.n_sums)
+        self.rows.frequency = frequency
 
     cdef bint constrained(self, const double* theta, Py_ssize_t k) noexcept nogil:
         """Whether any component carries a flag."""
@@ -208,7 +254,7 @@ cdef class Family:
         """Penalise departures from these components; k = 0 stops. False if there is no penalty."""
 
     cdef int draw(
-        self, const double* component, Stream* stream, Table* out, Py_ssize_t first,
+        self, const double* component, Stream* stream, RowSpan* out, Py_ssize_t first,
         Py_ssize_t count,
     ) except -1 nogil:
         """Simulate `count` rows of one component into `out`, from row `first`."""

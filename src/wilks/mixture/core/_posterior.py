@@ -26,11 +26,11 @@ from wilks._compiled.lanes import (
     where,
 )
 from wilks._compiled.special import LOG_2, exp2, log
-from wilks.mixture.core._family import Layout
+from wilks.mixture.core._family import Constant
 
-TILE = int(Layout.TILE)
-PER_ROW = int(Layout.PER_ROW)
-_WEIGHTED = int(Layout.WEIGHTED)
+TILE = int(Constant.TILE)
+PER_ROW = int(Constant.PER_ROW)
+_WEIGHTED = int(Constant.WEIGHTED)
 
 # Rows of lanes in flight at once, to hide the latency of the exponential.
 _DEPTH = 2

@@ -14,8 +14,9 @@ class Simulator:
         steps: Floats,
         origins: Floats,
         levels: Sequence[Floats],
-        limits: tuple[float, float],
+        support: Floats,
         template: Floats | None,
+        weights: Floats | None = None,
     ) -> None: ...
     def simulate(self, seed: int, index: int, labels: Integers | None = None) -> Floats: ...
 

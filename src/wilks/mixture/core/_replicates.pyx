@@ -10,7 +10,7 @@ from wilks._compiled.linalg cimport copy
 from wilks._compiled.streams cimport Stream, open_stream, uniform
 from wilks.mixture.core._em cimport has_no_maximum
 from wilks.mixture.core._family cimport WEIGHT, Family
-from wilks.mixture.core._rows cimport Rows, Table, empty_rows, is_missing
+from wilks.mixture.core._rows cimport Rows, RowSpan, empty_rows, is_missing
 from wilks.mixture.core._search cimport Search
 
 
@@ -18,30 +18,36 @@ cdef class Simulator:
     """Data sets of `n` rows from the mixture `theta`, rounded as the real data were.
 
     Column c is rounded to the grid of steps[c] through origins[c], if that step is positive and
-    the result is within `limits`. Within the range of levels[c], if there are any, it snaps to the
+    the result is within support[c]. Within the range of levels[c], if there are any, it snaps to the
     nearest of them instead. A `template` (columns, n) holds what every replicate keeps: the
-    missing values, and any columns beyond the family's own.
+    missing values, and any columns beyond the family's own. So do padded sampling `weights`.
     """
 
     cdef Family family
     cdef Arena memory
     cdef Rows drawn
     cdef const double[:, ::1] theta
-    cdef const double[::1] steps, origins
+    cdef const double[::1] steps, origins, weights
     cdef const double[:, ::1] template
-    cdef double low, high
+    cdef const double[:, ::1] support
     cdef const double[::1] levels
     cdef const Py_ssize_t[::1] level_starts
     cdef double* bounds
     cdef Py_ssize_t* counts
 
-    def __init__(self, Family family, theta, Py_ssize_t n, steps, origins, levels, limits, template):
+    def __init__(
+        self, Family family, theta, Py_ssize_t n, steps, origins, levels, support, template,
+        const double[::1] weights=None,
+    ):
         cdef Py_ssize_t j
         self.family, self.theta, self.steps, self.memory = family, theta, steps, Arena()
         self.levels = np.concatenate([*levels, [0.0]])
         self.level_starts = np.cumsum([0, *map(len, levels)], dtype=np.intp)
-        self.origins, self.template, (self.low, self.high) = origins, template, limits
+        self.origins, self.template, self.support = origins, template, support
         self.drawn = empty_rows(n, len(steps), False)
+        self.weights = weights
+        if weights is not None:
+            self.drawn.table.frequency, self.drawn.table.total = <double*>&weights[0], np.sum(weights)
         self.counts = <Py_ssize_t*>self.memory.take(len(theta))
         self.bounds = self.memory.take(len(theta))
         for j, bound in enumerate(np.cumsum(theta[:, <int>WEIGHT])):
@@ -49,7 +55,7 @@ cdef class Simulator:
 
     cdef int draw(self, Stream* stream, Py_ssize_t* labels) except -1 nogil:
         """Fill `drawn`, one component after another unless the rows follow a template."""
-        cdef Table* table = &self.drawn.table
+        cdef RowSpan* table = &self.drawn.table
         cdef Py_ssize_t k = self.theta.shape[0], i, j, c, first = 0, label
         cdef double u, value
         cdef bint in_order = self.template is not None
@@ -81,7 +87,7 @@ cdef class Simulator:
                 for i in range(c * table.stride, c * table.stride + table.n):
                     value = nearbyint((table.x[i] - self.origins[c]) / self.steps[c])
                     value = self.origins[c] + self.steps[c] * value
-                    if self.low < value < self.high:
+                    if self.support[c, 0] < value < self.support[c, 1]:
                         table.x[i] = value
             for i in range(table.n if in_order else 0):
                 if is_missing(self.template[c, i]):
@@ -90,7 +96,7 @@ cdef class Simulator:
     def simulate(self, uint64_t seed, uint64_t index, Py_ssize_t[::1] labels=None):
         """The columns (d, n) of replicate `index`. With a template, `labels` gets the components."""
         cdef Stream stream
-        cdef Table* table = &self.drawn.table
+        cdef RowSpan* table = &self.drawn.table
         open_stream(&stream, seed, index)
         with nogil:
             self.draw(&stream, NULL if labels is None else &labels[0])
@@ -170,7 +176,7 @@ cdef class Comparison:
         A replicate with at most `most_distinct` distinct rows is fitted through those.
         """
         cdef Py_ssize_t i, k = simulator.theta.shape[0]
-        cdef Table* drawn = &simulator.drawn.table
+        cdef RowSpan* drawn = &simulator.drawn.table
         cdef Rows distinct = empty_rows(min(most_distinct, drawn.n), drawn.d, True)
         cdef Stream stream
         self.alternative.expect_rows(drawn.n, drawn.d)
@@ -200,12 +206,14 @@ def refit_replicates(
     result = np.empty((count, k, record))
     cdef double[:, :, ::1] out = result
     cdef bint resamples = cases is not None
-    cdef Table table = cases.table if resamples else simulator.drawn.table
+    cdef RowSpan table = cases.table if resamples else simulator.drawn.table
     cdef Py_ssize_t n = simulator.drawn.table.n
     cdef double[::1] frequency = np.zeros(table.stride)
     cdef Py_ssize_t[::1] owners = np.arange(table.n)
     cdef Stream stream
-    if resamples and table.frequency:
+    cdef const double* weights = simulator.drawn.table.frequency
+    cdef double weight
+    if resamples and table.frequency and not weights:
         owners = np.repeat(owners, np.rint(<double[:table.n]>table.frequency).astype(np.intp))
     if resamples:
         table.frequency = &frequency[0]
@@ -215,8 +223,12 @@ def refit_replicates(
             if resamples:
                 for row in range(table.n):
                     frequency[row] = 0.0
+                table.total = 0.0
                 for draw in range(n):
-                    frequency[owners[<Py_ssize_t>(uniform(&stream) * n)]] += 1.0
+                    row = owners[<Py_ssize_t>(uniform(&stream) * n)]
+                    weight = weights[row] if weights else 1.0
+                    frequency[row] += weight
+                    table.total += weight
             else:
                 simulator.draw(&stream, NULL)
             search.family.load(table)

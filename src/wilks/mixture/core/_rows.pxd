@@ -5,7 +5,7 @@ cdef inline bint is_missing(double value) noexcept nogil:
     return value > 1e65
 
 
-cdef struct Table:
+cdef struct RowSpan:
     # Column c starts at x[c * stride]. Both it and `frequency` can be read 16 rows past the end.
     double* x
     double* frequency  # NULL where every row counts once
@@ -19,7 +19,7 @@ cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
 
 
 cdef inline void copy_row(
-    const Table* source, Py_ssize_t i, Table* out, Py_ssize_t j
+    const RowSpan* source, Py_ssize_t i, RowSpan* out, Py_ssize_t j
 ) noexcept nogil:
     cdef Py_ssize_t c
     for c in range(source.d):
@@ -32,15 +32,15 @@ cdef struct Entry:
 
 
 cdef class Rows:
-    cdef Table table
+    cdef RowSpan table
     cdef Py_ssize_t capacity
     cdef Arena memory
     cdef object borrowed
     cdef Py_ssize_t* slots
     cdef Py_ssize_t n_slots
 
-    cdef bint collapse(self, const Table* source) except -1 nogil
-    cdef void thin(self, const Table* source) noexcept nogil
+    cdef bint collapse(self, const RowSpan* source) except -1 nogil
+    cdef void thin(self, const RowSpan* source) noexcept nogil
 
 
 cdef int sort_entries(Entry* entries, Py_ssize_t n) except -1 nogil

@@ -26,7 +26,7 @@ cdef class Rows:
     ):
         cdef Rows rows = Rows()
         rows.borrowed = columns, frequency
-        rows.table = Table(
+        rows.table = RowSpan(
             <double*>&columns[0, first], NULL, n, columns.shape[0], columns.shape[1], total
         )
         if frequency is not None:
@@ -45,9 +45,9 @@ cdef class Rows:
         frequency = np.asarray(<double[:rows.table.n]>rows.table.frequency)
         return columns[:, :rows.table.n].copy(), frequency.copy()
 
-    cdef bint collapse(self, const Table* source) except -1 nogil:
+    cdef bint collapse(self, const RowSpan* source) except -1 nogil:
         """Become the distinct rows of `source`, with frequencies. Fails if they do not fit."""
-        cdef Table* out = &self.table
+        cdef RowSpan* out = &self.table
         cdef Py_ssize_t i, c, slot, row
         cdef uint64_t key, bits
         cdef double value, work_done = 0.0
@@ -75,12 +75,12 @@ cdef class Rows:
             out.frequency[row] += source.frequency[i] if source.frequency else 1.0
         return True
 
-    cdef void thin(self, const Table* source) noexcept nogil:
+    cdef void thin(self, const RowSpan* source) noexcept nogil:
         """Fill up with one observation from each equal stretch of those in `source`.
 
         So a row with a frequency is drawn just as its repeats would be.
         """
-        cdef Table* out = &self.table
+        cdef RowSpan* out = &self.table
         cdef Stream stream
         cdef Py_ssize_t i, row = -1
         cdef double stretch = source.total / self.capacity, place, passed = 0.0
@@ -97,7 +97,7 @@ cdef class Rows:
 
 
 cdef inline bint same_row(
-    const Table* a, Py_ssize_t i, const Table* b, Py_ssize_t j
+    const RowSpan* a, Py_ssize_t i, const RowSpan* b, Py_ssize_t j
 ) noexcept nogil:
     cdef Py_ssize_t c
     for c in range(a.d):
@@ -111,7 +111,7 @@ cdef Rows empty_rows(Py_ssize_t capacity, Py_ssize_t d, bint weighted):
     cdef Rows rows = Rows()
     cdef Py_ssize_t stride = padded(capacity)
     rows.memory, rows.capacity = Arena(), capacity
-    rows.table = Table(rows.memory.take(d * stride), NULL, capacity, d, stride, capacity)
+    rows.table = RowSpan(rows.memory.take(d * stride), NULL, capacity, d, stride, capacity)
     if weighted:
         rows.table.frequency = rows.memory.take(stride)
         rows.n_slots = 1 << int(2 * capacity).bit_length()

@@ -1,14 +1,14 @@
 from wilks.mixture.core._em cimport EM, Run
 from wilks.mixture.core._family cimport Family, Starts
 from wilks.mixture.core._rows cimport Rows
-from wilks.mixture.core._sites cimport Site, Sites
+from wilks.mixture.core._neighbourhoods cimport Neighbourhood, Neighbourhoods
 
 
 cdef class Search:
     cdef readonly Family family
     cdef Starts starts
     cdef EM em
-    cdef Sites sites
+    cdef Neighbourhoods neighbourhoods
     cdef Rows sample
     cdef Run* runs  # the survivors, best first, and one free run after them
     cdef Py_ssize_t n_runs, room, max_iter, first_passes
@@ -17,11 +17,11 @@ cdef class Search:
 
     cdef double* blank(self) noexcept nogil
     cdef int enter(
-        self, Py_ssize_t k, bint feasible, Py_ssize_t keep, const Site* site=*
+        self, Py_ssize_t k, bint feasible, Py_ssize_t keep, const Neighbourhood* neighbourhood=*
     ) except -1 nogil
-    cdef int leave_sites(self, Py_ssize_t keep, Py_ssize_t k) except -1 nogil
+    cdef int leave_neighbourhoods(self, Py_ssize_t keep, Py_ssize_t k) except -1 nogil
     cdef int resume(self, Run* run, Py_ssize_t k) except -1 nogil
-    cdef bint find_sites(self, const double* base, Py_ssize_t k) except -1 nogil
+    cdef bint find_neighbourhoods(self, const double* base, Py_ssize_t k) except -1 nogil
     cdef int climb(self, Run* run, Py_ssize_t passes, double tol) except -1 nogil
     cdef void rank(self) noexcept nogil
     cdef void merge(self) noexcept nogil

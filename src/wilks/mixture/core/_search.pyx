@@ -11,7 +11,7 @@ import numpy as np
 
 from wilks._compiled.linalg cimport copy
 from wilks.mixture.core._em cimport is_singular
-from wilks.mixture.core._rows cimport Table, empty_rows
+from wilks.mixture.core._rows cimport RowSpan, empty_rows
 
 cdef enum:
     MOST_ROWS_SCREENED = 20_000
@@ -55,7 +55,7 @@ cdef class Search:
         self, Family family, Starts starts, Py_ssize_t n_starts, Py_ssize_t max_iter, double tol
     ):
         self.family, self.starts, self.em = family, starts, EM(family)
-        self.sites, self.first_passes = Sites(family), FIRST_PASSES + starts.extra_passes
+        self.neighbourhoods, self.first_passes = Neighbourhoods(family), FIRST_PASSES + starts.extra_passes
         self.max_iter, self.tol, self.loose_tol = max_iter, tol, max(tol, LOOSE_TOL)
         self.room = survivors(n_starts) + MOST_OTHER_STARTS
         self.runs = <Run*>self.em.memory.take((self.room + 1) * sizeof(Run) // sizeof(double) + 1)
@@ -73,12 +73,12 @@ cdef class Search:
         return self.runs[self.n_runs].following
 
     cdef int enter(
-        self, Py_ssize_t k, bint feasible, Py_ssize_t keep, const Site* site=NULL
+        self, Py_ssize_t k, bint feasible, Py_ssize_t keep, const Neighbourhood* neighbourhood=NULL
     ) except -1 nogil:
         """Give the start in `blank` a short run, and keep the `keep` best runs."""
         cdef Run* run = &self.runs[self.n_runs]
-        run.site = site
-        self.sites.visit(site)
+        run.neighbourhood = neighbourhood
+        self.neighbourhoods.visit(neighbourhood)
         self.family.admit(run.following, k)
         if feasible:
             self.family.conform(run.following, k)
@@ -93,17 +93,17 @@ cdef class Search:
     cdef int resume(self, Run* run, Py_ssize_t k) except -1 nogil:
         """Begin again from a run's best iterate, with all k components and the family's rows."""
         cdef Py_ssize_t n_merged = run.n_merged
-        if run.site:
-            self.sites.widen(run.site, run.best, run.following)
+        if run.neighbourhood:
+            self.neighbourhoods.widen(run.neighbourhood, run.best, run.following)
         else:
             copy(run.best, k * self.family.record, run.following)
-        run.site = NULL
+        run.neighbourhood = NULL
         self.em.begin(run, k, False)
         run.n_merged = n_merged
         return 0
 
     cdef int climb(self, Run* run, Py_ssize_t passes, double tol) except -1 nogil:
-        self.sites.visit(run.site)
+        self.neighbourhoods.visit(run.neighbourhood)
         return self.em.climb(
             run, min(run.n_iter + passes, self.max_iter), tol * self.family.rows.total
         )
@@ -154,12 +154,12 @@ cdef class Search:
         self.rank()
         return 0
 
-    cdef bint find_sites(self, const double* base, Py_ssize_t k) except -1 nogil:
-        """Whether starts from `base` may have sites."""
+    cdef bint find_neighbourhoods(self, const double* base, Py_ssize_t k) except -1 nogil:
+        """Whether starts from `base` may have neighbourhoods."""
         cdef Run* run = &self.runs[0]
         if k == 1 or not self.family.separable:
             return False
-        run.site = NULL
+        run.neighbourhood = NULL
         copy(base, k * self.family.record, run.following)
         self.family.admit(run.following, k)
         self.family.conform(run.following, k)
@@ -167,37 +167,37 @@ cdef class Search:
         # Gains are measured from a maximum, which on a sample of the rows `base` is not.
         if self.sample is not None and self.family.rows.x == self.sample.table.x:
             self.climb(run, LATER_PASSES, self.loose_tol)
-        self.sites.survey(run.best, k, run.objective)
+        self.neighbourhoods.survey(run.best, k, run.objective)
         return True
 
     cdef int screen(self, const double* base, Py_ssize_t k, Py_ssize_t n_starts) except -1 nogil:
         """Leave the finalists among `n_starts` starts."""
         cdef Py_ssize_t index, keep = survivors(n_starts), passes = LATER_PASSES
         cdef Py_ssize_t finalists = max(2, n_starts // STARTS_PER_FINALIST)
-        cdef bint has_sites = self.find_sites(base, k)
-        cdef const Site* site
+        cdef bint has_neighbourhoods = self.find_neighbourhoods(base, k)
+        cdef const Neighbourhood* neighbourhood
         self.starts.survey(base, k)
         for index in range(n_starts):
             if self.starts.propose(base, k, index, self.blank()):
-                site = self.sites.locate(self.starts.parent, self.blank()) if has_sites else NULL
-                self.enter((site.k if site else k) + 1, False, keep, site)
+                neighbourhood = self.neighbourhoods.locate(self.starts.parent, self.blank()) if has_neighbourhoods else NULL
+                self.enter((neighbourhood.k if neighbourhood else k) + 1, False, keep, neighbourhood)
         while keep > finalists:
-            # Among many close runs, the little that a site leaves out can decide.
+            # Among many close runs, the little that a neighbourhood leaves out can decide.
             if keep // 2 <= finalists and finalists > FEW_FINALISTS:
-                self.leave_sites(keep, k + 1)
+                self.leave_neighbourhoods(keep, k + 1)
             self.advance(keep, passes, self.loose_tol)
             keep = max(keep // 2, finalists)
             passes *= 2
-        return self.leave_sites(keep, k + 1)
+        return self.leave_neighbourhoods(keep, k + 1)
 
-    cdef int leave_sites(self, Py_ssize_t keep, Py_ssize_t k) except -1 nogil:
+    cdef int leave_neighbourhoods(self, Py_ssize_t keep, Py_ssize_t k) except -1 nogil:
         """Keep the `keep` best runs, with all k components."""
         cdef Py_ssize_t i
         self.merge()
         self.n_runs = min(self.n_runs, keep)
-        self.sites.visit(NULL)
+        self.neighbourhoods.visit(NULL)
         for i in range(self.n_runs):
-            if self.runs[i].site:
+            if self.runs[i].neighbourhood:
                 self.resume(&self.runs[i], k)
         self.rank()
         return 0
@@ -238,7 +238,7 @@ cdef class Search:
     cdef int refine(self, const double* theta, Py_ssize_t k) except -1 nogil:
         """One run from `theta`, which for one component may be NULL."""
         self.n_runs = self.n_started = 0
-        self.sites.reset()
+        self.neighbourhoods.reset()
         if theta:
             copy(theta, k * self.family.record, self.blank())
         else:
@@ -252,9 +252,9 @@ cdef class Search:
     ) except -1 nogil:
         """Search for k + 1 components, from a fit of k and from `n_given` other starts."""
         cdef Py_ssize_t i, size = (k + 1) * self.family.record
-        cdef Table every_row = self.family.rows, some_rows
+        cdef RowSpan every_row = self.family.rows, some_rows
         self.n_runs = self.n_started = 0
-        self.sites.reset()
+        self.neighbourhoods.reset()
         if n_starts and every_row.n > 2 * MOST_ROWS_SCREENED:
             self.sample.thin(&every_row)
             some_rows = self.sample.table

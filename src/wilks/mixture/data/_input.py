@@ -1,6 +1,7 @@
 """Reading the caller's data into columns of finite numbers, or saying why not."""
 
 import decimal
+import math
 import numbers
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -41,6 +42,10 @@ class Table:
     def take(self, rows: Integers) -> "Table":
         columns = [column[rows] for column in self.columns]
         return replace(self, columns=columns, rows=rows if self.rows is None else self.rows[rows])
+
+    def of_columns(self, columns: Sequence[int]) -> "Table":
+        names = tuple(self.names[c] if self.names else c for c in columns)
+        return replace(self, columns=[self.columns[c] for c in columns], names=names)
 
     def place(self, row: int, noun: str = "row") -> str:
         """How a message refers to a row."""
@@ -84,7 +89,7 @@ def read_table(x: Any, wanted: Sequence[Hashable] | None = None) -> Table:
         and names != tuple(wanted)
         and (len(names) > 1 or len(wanted) > 1)
     ):
-        raw, names = [raw[place] for place in _find_columns(names, wanted)], tuple(wanted)
+        raw, names = [raw[place] for place in find_columns(names, wanted)], tuple(wanted)
     if not raw or not len(raw[0]):
         raise ValueError("The data are empty. Pass one row for each observation.")
     require_size(len(raw[0]), len(raw))
@@ -97,7 +102,8 @@ def read_wide_table(x: Any) -> Table:
     return Table(raw, names, index, len(raw[0]) if raw else 0)
 
 
-def _find_columns(names: tuple[Hashable, ...], wanted: Sequence[Hashable]) -> list[int]:
+def find_columns(names: tuple[Hashable, ...], wanted: Sequence[Hashable]) -> list[int]:
+    """The place of each wanted column, whatever its letter case."""
     from wilks._design.labels import plain
 
     loose = [plain(name) for name in names]
@@ -159,6 +165,20 @@ def read_frequencies(sample_weight: Any, n: int) -> Floats:
     return frequency
 
 
+def are_counts(weights: Floats | None) -> bool:
+    """Whether weights are frequencies, as whole numbers are, and not sampling weights."""
+    if weights is None:
+        return True
+    return bool((np.abs(weights - np.round(weights)) <= 1e-6 * np.minimum(weights, 1)).all())
+
+
+def as_effective_rows(weights: Floats) -> Floats:
+    """Sampling weights that sum to the size of an equally precise simple sample (Kish, 1965)."""
+    # Single precision removes what the weights' own scale leaves in the last bits.
+    relative = (weights / weights.max()).astype(np.float32).astype(np.float64)
+    return np.asarray(relative * (math.fsum(relative) / math.fsum(relative**2)))
+
+
 def frequencies_for(sample_weight: Any, n: int) -> Floats:
     """`sample_weight` as `n` numbers, whose values are not yet checked."""
     if np.ndim(sample_weight) == 0:
@@ -180,8 +200,8 @@ def check_frequencies(frequency: Floats, place: Callable[[int], str]) -> None:
     bad = np.flatnonzero(~((frequency >= 0) & (frequency <= _LARGEST_FREQUENCY)))
     if bad.size:
         raise ValueError(
-            f"sample_weight is {frequency[bad[0]]:g} at {place(int(bad[0]))}. Weights are "
-            "frequencies: each must be a finite number, not negative and at most 1e15."
+            f"sample_weight is {frequency[bad[0]]:g} at {place(int(bad[0]))}. Each "
+            "weight must be a finite number, not negative and at most 1e15."
         )
     if not frequency.any():
         raise ValueError("sample_weight is zero for every row. Give some rows a positive weight.")

@@ -11,6 +11,7 @@ from wilks._text import counted
 from wilks._warnings import DataWarning, warn
 from wilks.mixture.data._input import (
     Table,
+    are_counts,
     as_numbers,
     check_frequencies,
     frequencies_for,
@@ -58,7 +59,9 @@ def keep_observations(table: Table, sample_weight: Any, ignores_missing: bool) -
     if (ignores_missing or len(table.columns) > 1) and (empty := _empty_rows(table)).size:
         if len(empty) == table.n:
             raise ValueError("Every value is missing. Pass one row for each observation.")
-        count = len(empty) if frequency is None else np.nan_to_num(frequency[empty], nan=1).sum()
+        count = (
+            len(empty) if frequency is None or not are_counts(frequency) else frequency[empty].sum()
+        )
         notes.append(f"Left out, as they hold no value at all: {counted(count, 'row')}.")
         leave_out(empty)
     if frequency is not None:

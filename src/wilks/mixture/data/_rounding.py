@@ -10,7 +10,7 @@ import numpy as np
 
 from wilks._arrays import Floats
 
-_FEW_LEVELS = 7
+FEW_LEVELS = 7
 _SMALLEST_HEAP = 5
 
 
@@ -60,9 +60,14 @@ def _grid_step(levels: Floats) -> float:
     return float(step) if np.abs(position - np.round(position)).max() <= 0.01 else 0.0
 
 
+def has_few_levels(counts: Floats) -> bool:
+    """Whether a column with these counts of its values is a rating scale, not a measurement."""
+    return bool(len(counts) <= FEW_LEVELS and counts.sum() >= _SMALLEST_HEAP * len(counts))
+
+
 def describe_coarseness(levels: Floats, counts: Floats, step: float) -> str | None:
     """What makes the column unlike any rounded normal sample, if anything does."""
-    if len(levels) <= _FEW_LEVELS and counts.sum() >= _SMALLEST_HEAP * len(levels):
+    if has_few_levels(counts):
         return f"takes only {len(levels)} values"
     if counts.max() < _SMALLEST_HEAP:
         return None

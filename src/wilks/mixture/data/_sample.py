@@ -1,6 +1,8 @@
 """The data of a fit: centred, reduced to distinct rows, and with their rounding known."""
 
+import enum
 import hashlib
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from wilks._arguments import real_number
-from wilks._arrays import Floats, Integers, frozen, padded_zeros, spread_picks
+from wilks._arrays import Booleans, Floats, Integers, frozen, padded_zeros, spread_picks
 from wilks._text import counted
 from wilks.mixture.core._rows import MISSING, Rows
 from wilks.mixture.data._input import (
     LARGEST_VALUE,
     MOST_VALUES,
     Columns,
+    are_counts,
+    as_effective_rows,
     label_columns,
     read_frequencies,
 )
@@ -30,6 +34,14 @@ _MOST_SURVEYED = 100_000
 _KEYS_PER_SORT = 8
 
 
+class Role(enum.Enum):
+    """How an indicator is read. Columns beyond the indicators, such as trials, are only carried."""
+
+    CENTRED = enum.auto()  # continuous, and stored less a central value
+    CONTINUOUS = enum.auto()
+    DISCRETE = enum.auto()
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Sample:
     """`n_rows` stored rows, which stand for `total` observations."""
@@ -38,6 +50,8 @@ class Sample:
     frequency: Floats | None
     n_rows: int
     total: float
+    # If `frequency` holds sampling weights, with no rows merged: those, in the caller's order.
+    sampling_weights: Floats | None
     names: tuple[Hashable, ...] | None
     origin: Floats  # an observed value of each column, and so a point of its grid
     centre: Floats  # `origin`, or zeros
@@ -45,13 +59,18 @@ class Sample:
     column_order: Integers  # by the shapes of their values, whatever their units and places
     rounding: tuple[Rounding, ...]
     incomplete: bool
-    discrete: bool
+    roles: tuple[Role, ...]
     floored: bool
     notes: tuple[str, ...]
 
     @property
     def d(self) -> int:
         return len(self.centre)
+
+    @cached_property
+    def is_discrete(self) -> Booleans:
+        """For each column."""
+        return np.array([role is Role.DISCRETE for role in self.roles])
 
     @property
     def steps(self) -> Floats:
@@ -70,27 +89,73 @@ class Sample:
         counts = None if self.frequency is None else self.frequency[: self.n_rows]
         return self.uncentred(self.columns[: self.d, : self.n_rows]).T, counts
 
+    def _seen(self, column: int) -> Any:
+        """The stored rows that have a value in a column."""
+        values = self.columns[column, : self.n_rows]
+        return np.flatnonzero(values != MISSING) if self.incomplete else slice(self.n_rows)
+
     def rough_mean(self, column: int) -> float:
         """For starting values. It is the same for frequencies as for repeated rows."""
-        values, counts = self.columns[column, : self.n_rows], self.frequency
-        if counts is None or self.n_rows <= MOST_DISTINCT:  # Then repeats were merged.
-            return float(values.mean())
-        return float(np.average(values, weights=counts[: self.n_rows]))
+        rows = self._seen(column)
+        if self.frequency is None or self.n_rows <= MOST_DISTINCT:  # Then repeats were merged.
+            return float(self.columns[column, rows].mean())
+        return float(np.average(self.columns[column, rows], weights=self.frequency[rows]))
+
+    def range_of(self, column: int) -> tuple[float, float]:
+        """A column's least and greatest stored value."""
+        values = self.columns[column, self._seen(column)]
+        return float(values.min()), float(values.max())
+
+    @property
+    def n_drawn(self) -> int:
+        """The rows of a data set like this one."""
+        return round(self.total) if self.sampling_weights is None else self.n_rows
 
     def each_row(self) -> Integers:
-        """The stored rows' numbers, each as often as it was observed, and at least once."""
-        if self.frequency is None:
+        """The stored rows' numbers, each as often as it was observed."""
+        if self.frequency is None or self.sampling_weights is not None:
             return np.arange(self.n_rows)
-        repeats = np.maximum(np.rint(self.frequency[: self.n_rows]), 1).astype(np.intp)
+        repeats = np.rint(self.frequency[: self.n_rows]).astype(np.intp)
         return np.repeat(np.arange(self.n_rows), repeats)
 
     def resized(self, n: int) -> "Sample":
         """`n` rows like ours, with their share of gaps."""
         rows = self.each_row()
-        data, _ = _select(
-            Columns(self.columns, self.n_rows, None), None, rows[spread_picks(len(rows), n)]
+        return self.of_rows(rows[spread_picks(len(rows), n)])
+
+    def of_rows(self, rows: Integers, columns: Floats | None = None) -> "Sample":
+        """These stored rows, with any sampling weights; or `columns` in their place."""
+        n, weights = len(rows), None
+        packed = padded_zeros(len(self.columns) + 1, n)
+        packed[:-1, :n] = self.columns[:, rows] if columns is None else columns
+        if self.frequency is not None and self.sampling_weights is not None:
+            weights = packed[-1, :n] = as_effective_rows(self.frequency[rows])
+        return replace(
+            self,
+            columns=packed[:-1],
+            frequency=None if weights is None else packed[-1],
+            n_rows=n,
+            total=float(n if weights is None else weights.sum()),
+            sampling_weights=weights,
         )
-        return replace(self, columns=data.values, frequency=None, n_rows=n, total=float(n))
+
+    def of_columns(self, indicators: Sequence[int], given: Sequence[int] = ()) -> "Sample":
+        """The same rows, with only some of the columns."""
+        own, stored = list(indicators), [*indicators, *given]
+        columns = padded_zeros(len(stored), self.n_rows)
+        columns[:, : self.n_rows] = self.columns[stored, : self.n_rows]
+        return replace(
+            self,
+            columns=frozen(columns),
+            names=tuple(self.names[c] if self.names else c for c in own),
+            origin=self.origin[own],
+            centre=self.centre[own],
+            spreads=self.spreads[own],
+            column_order=np.argsort(np.argsort(self.column_order)[own]),
+            rounding=tuple(self.rounding[c] for c in own),
+            incomplete=self.incomplete and bool(columns.max() == MISSING),
+            roles=tuple(self.roles[c] for c in own),
+        )
 
     def label(self, column: int) -> str:
         """How a message refers to a column."""
@@ -143,17 +208,16 @@ def read_sample(
     sample_weight: Any = None,
     resolution: Any = "auto",
     *,
-    listed: bool = False,
-    discrete: bool = False,
-    n_given: int = 0,
+    roles: Sequence[Role] | None = None,
     least_step: float = 0.0,
 ) -> Sample:
-    """Reduce and survey the data. Only those of Gaussian fits, not `listed` ones, are centred.
+    """Reduce and survey the data. Without `roles`, every column is a centred indicator.
 
     A `least_step` floors every variance, so that constant and collinear columns can be fitted.
     """
     frequency = None if sample_weight is None else read_frequencies(sample_weight, data.n)
-    d, notes = len(data.values) - n_given, []
+    roles = tuple(roles or [Role.CENTRED] * len(data.values))
+    d, notes = len(roles), []
     incomplete = bool(data.values.max() == MISSING)
     kept = None if frequency is None or frequency[: data.n].all() else frequency[: data.n] > 0
     if incomplete and (blank := (data.values[:d, : data.n] == MISSING).all(axis=0)).any():
@@ -161,13 +225,29 @@ def read_sample(
         kept = ~blank if kept is None else kept & ~blank
     if kept is not None:
         data, frequency = _select(data, frequency, np.flatnonzero(kept))
+    sampling_weights = None
+    if frequency is not None and not are_counts(frequency):
+        sampling_weights = frequency[: data.n] = as_effective_rows(frequency[: data.n])
+        sampling_weights = None if (sampling_weights == 1).all() else sampling_weights
     total = float(data.n if frequency is None else frequency.sum())
     if total <= 1:
         raise ValueError(
             f"The data amount to {total:g} observations, too few to fit anything. Pass one row for "
-            "each observation; sample_weight, if given, holds frequencies, not shares."
+            "each observation."
         )
-    if distinct := Rows.view(data.values, frequency, 0, data.n, total).distinct(MOST_DISTINCT):
+    distinct = None
+    if sampling_weights is not None:
+        values = data.values[:, : data.n]
+        order = _lexsort(
+            [sampling_weights, *values[::-1], *(_gap_keys(values) if incomplete else ())]
+        )
+        data, frequency = _select(data, frequency, order)
+        total = math.fsum(sampling_weights)
+        notes.append(
+            f"sample_weight has fractions, so it holds sampling weights: the {data.n:,} rows count "
+            f"as {total:,.0f}, their effective number."
+        )
+    elif distinct := Rows.view(data.values, frequency, 0, data.n, total).distinct(MOST_DISTINCT):
         values, counts = distinct
         order = _lexsort([*values[::-1], *(_gap_keys(values) if incomplete else ())])
         data, frequency = _select(Columns(values, len(counts), data.names), counts, order)
@@ -176,20 +256,21 @@ def read_sample(
         data, frequency = _select(data, frequency, _lexsort(_gap_keys(data.values[:, : data.n])))
 
     stored = surveyed = _survey(data.n, _MOST_SURVEYED)
-    own_counts = frequency
-    if not distinct and frequency is not None and _can_be_repeats(frequency):
+    own_counts = repeats = frequency if sampling_weights is None else None
+    if not distinct and repeats is not None and total <= MOST_VALUES:
         # The very observations that repeated rows would give, since they steer the search.
         picks = _survey(round(total), _MOST_SURVEYED)
-        surveyed, own_counts = np.searchsorted(np.cumsum(frequency[: data.n]), picks, "right"), None
+        surveyed, own_counts = np.searchsorted(np.cumsum(repeats[: data.n]), picks, "right"), None
     origin, spreads, shapes, rounding = np.zeros(d), np.ones(d), np.zeros(d), []
     for c, given in enumerate(_read_resolution(resolution, d)):
         column, label = data.values[c, : data.n], label_columns(data.names, d, [c])
         levels, counts = _levels(column, surveyed, own_counts)
         if len(levels) <= 1:
-            levels, counts = _levels(column, slice(data.n), frequency)
+            levels, counts = _levels(column, slice(data.n), repeats)
         if not len(levels):
             raise ValueError(f"Every value of {label} is missing. Drop the column.")
-        if discrete or ((listed or least_step) and len(levels) == 1):
+        centred = roles[c] is Role.CENTRED
+        if roles[c] is Role.DISCRETE or ((least_step or not centred) and len(levels) == 1):
             rounding.append(Rounding(least_step, levels[:0]))
             continue
         origin[c] = middle = levels[len(levels) // 2]
@@ -199,32 +280,35 @@ def read_sample(
         spreads[c] = _spread(offsets, middle, label)
         shapes[c] = (np.abs(offsets) / spreads[c] * counts).sum() / counts.sum()
         found = detect(levels - origin[c], counts)
-        found = Rounding(found.step, levels[: len(found.levels)]) if listed else found
+        found = found if centred else Rounding(found.step, levels[: len(found.levels)])
         found = found if found.step >= least_step else Rounding(least_step, levels[:0])
         rounding.append(found if given is None else Rounding(given, levels[:0]))
         if coarseness := describe_coarseness(levels, counts, found.step):
             notes.append(
-                f"The data are not {'continuous' if listed else 'normal'} at all: {label} "
+                f"The data are not {'normal' if centred else 'continuous'} at all: {label} "
                 f"{coarseness}. Extra components may describe that, not separate groups."
             )
-        if not listed:
+        if centred:
             column -= np.where(column == MISSING, 0.0, origin[c]) if incomplete else origin[c]
-    if discrete and d > 1:  # Items often tie in shape, but seldom in how they go with the rest.
-        values = np.where(data.values[:d, surveyed] == MISSING, 0.0, data.values[:d, surveyed])
-        shapes = values @ np.log1p(np.abs(values).sum(axis=0))
+    # Items often tie in shape, but seldom in how they go with the rest.
+    if len(items := [c for c in range(d) if roles[c] is Role.DISCRETE]) > 1:
+        values = data.values[np.ix_(items, surveyed)]
+        values[values == MISSING] = 0.0
+        shapes[items] = values @ np.log1p(np.abs(values).sum(axis=0))
     return Sample(
         columns=frozen(data.values),
         frequency=frequency,
         n_rows=data.n,
         total=total,
+        sampling_weights=sampling_weights,
         names=data.names,
         origin=frozen(origin),
-        centre=frozen(np.zeros(d)) if listed else origin,
+        centre=frozen(np.where([role is Role.CENTRED for role in roles], origin, 0.0)),
         spreads=frozen(spreads),
         column_order=np.argsort(shapes.astype(np.float32), kind="stable"),
         rounding=tuple(rounding),
         incomplete=incomplete,
-        discrete=discrete,
+        roles=roles,
         floored=least_step > 0,
         notes=tuple(notes),
     )
@@ -234,10 +318,6 @@ def _levels(column: Floats, rows: Any, frequency: Floats | None) -> tuple[Floats
     """The distinct values that these rows have, and their counts."""
     levels, counts = tally(column[rows], None if frequency is None else frequency[rows])
     return levels[levels < MISSING], counts[levels < MISSING]
-
-
-def _can_be_repeats(frequency: Floats) -> bool:
-    return bool(frequency.sum() <= MOST_VALUES and (frequency == np.floor(frequency)).all())
 
 
 def _gap_keys(values: Floats) -> list[Any]:

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from wilks._arrays import Booleans, Floats
-from wilks.mixture.gaussian.models import count_parameters, is_diagonal
+from wilks.mixture.blocks.gaussian.models import count_parameters, is_diagonal
 
 _MOST_JACOBIAN_ENTRIES = 2_000_000
 _ZERO_SHORTFALL, _ZERO_LOADING = 1e-11, 1e-7

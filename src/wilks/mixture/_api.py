@@ -1,0 +1,242 @@
+"""Fitting a mixture, and testing it for one more component."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any
+
+from wilks import inference
+from wilks._arguments import Seed, whole_number
+from wilks._compiled.threads import Workers
+from wilks._progress import progress_bar
+from wilks._warnings import ConvergenceWarning, warn
+from wilks.mixture._diagnostics import describe_unconverged
+from wilks.mixture._fit import MixtureFit
+from wilks.mixture._model import Settings, read_data
+from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, Families, read_options
+from wilks.mixture._solve import solve_checked
+from wilks.mixture.blocks.base import Parameters
+from wilks.mixture.components import Component, Normal
+from wilks.mixture.constraints import Constraint
+from wilks.mixture.data._sample import Sample
+from wilks.mixture.distribution import Mixture
+
+
+def fit(
+    x: Any,
+    components: int | Sequence[Component],
+    *,
+    family: Families = "auto",
+    covariance: str | None = None,
+    constraint: Constraint | None = None,
+    weights: Sequence[float] | None = None,
+    sample_weight: Any = None,
+    resolution: Any = "auto",
+    bounds: Any = "auto",
+    margins: str = "auto",
+    missing: str = "raise",
+    init: Mixture | MixtureFit | None = None,
+    n_starts: int | None = None,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+    rng: Seed | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> MixtureFit:
+    """Fit a mixture by constrained maximum likelihood, from many starts.
+
+    Parameters
+    ----------
+    x
+        Values (n,) or rows (n, d): an array, list, Series or data frame.
+    components
+        The number of components, or a list in which given parameters are fixed and omitted ones
+        are estimated, such as `[Normal(mean=0, sd=1), Normal(sd=1)]`.
+    family
+        With a number, the kind: "normal", "t", "uniform", "exponential", "gamma", "lognormal",
+        "poisson", "negative-binomial", "bernoulli", "categorical", "ordinal", a component like
+        `Binomial(trials=n)`, or a dict of these by column. "auto", also for the columns that a dict
+        leaves out, takes labels as categorical, up to seven levels as ordinal, and the rest as
+        normal.
+    covariance
+        One of mclust's 14 codes ("E" or "V" for one column), or scikit-learn's "full", "tied",
+        "diag" or "spherical". The default is "VVV". Naming one makes "auto" take all numbers as
+        normal.
+    constraint
+        `SizeFloor()` (the default), `Floor(scale)`, `Ratio(c)` or `ShrinkingFloor(exponent)`.
+    weights
+        Fixes the mixing weights.
+    sample_weight
+        Whole numbers say how many times each row was observed. With any fraction they are sampling
+        weights, whose scale changes nothing. A Series is matched to the data's index.
+    resolution
+        The step to which the data were rounded: one number, one for each column (a dict or Series
+        goes by name), None if they were not, or "auto" to detect it from ties.
+    bounds
+        Limits such as a detection limit: (low, high) with None for an open end, or a dict of such
+        pairs by column. A value at a limit stands for anything beyond it. "auto" takes an end with
+        far more ties than rounding explains as a limit, and None takes none.
+    margins
+        Which columns of the fit's replicates are mapped by rank onto the observed values: all
+        ("observed"), none ("model"), or ("auto") those with few levels that are fitted as normal.
+    missing
+        "ignore" fits the values that each row has.
+    init
+        A mixture to start from. It is the only start unless `n_starts` is given.
+    n_starts
+        The starts to screen. The default grows with the number of components.
+    max_iter
+        The most EM iterations of any one run.
+    tol
+        A run stops once an accelerated cycle gains less than this per observation.
+    rng
+        Varies the starts. Without it they are always the same.
+    n_jobs
+        Threads for long data; by default, the cores available. It never changes the result.
+    progress
+        Whether to show a bar; by default, on long work in a terminal or notebook.
+    """
+    options, k = read_options(
+        components,
+        family=family,
+        weights=weights,
+        constraint=constraint,
+        resolution=resolution,
+        bounds=bounds,
+        margins=margins,
+        missing=missing,
+        n_starts=n_starts,
+        max_iter=max_iter,
+        tol=tol,
+        rng=rng,
+    )
+    if options.by_column == {} and _has_normals(init):
+        options = replace(options, by_column=None)
+    sample, settings = read_data(x, options, covariance, sample_weight)
+    start = None if init is None else _read_init(init, sample, settings, k)
+    result = fit_up_to(sample, settings, k, start=start, n_jobs=n_jobs, progress=progress)[-1]
+    warn_if_unconverged(result)
+    return result
+
+
+def lrt(
+    x: Any,
+    k: int,
+    *,
+    penalty: float | None = None,
+    n_boot: int = 999,
+    family: Families = "auto",
+    covariance: str | None = None,
+    constraint: Constraint | None = None,
+    sample_weight: Any = None,
+    resolution: Any = "auto",
+    bounds: Any = "auto",
+    margins: str = "auto",
+    missing: str = "raise",
+    n_starts: int | None = None,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+    reference: str = "auto",
+    rng: Seed | None = None,
+    n_jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    stop_early: bool | int = False,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> inference.LikelihoodRatioTest:
+    """Test whether `k` components are enough, against `k` + 1, by a parametric bootstrap.
+
+    This is `wilks.lrt` on the two fits, and takes the options of both it and `fit`. `rng`
+    drives only the replicates, so the statistic does not depend on it.
+
+    Parameters
+    ----------
+    penalty
+        How many rows' worth of weight pulls each covariance toward the null fit's. That stops
+        chance clusters from dominating the statistic. The default is d + 1, or zero with equal
+        covariances or a `constraint` of your own. Zero gives the textbook statistic.
+    """
+    k = whole_number("k", k, 1, MOST_COMPONENTS - 1)
+    options, _ = read_options(
+        k + 1,
+        family=family,
+        constraint=constraint,
+        resolution=resolution,
+        bounds=bounds,
+        margins=margins,
+        missing=missing,
+        n_starts=n_starts,
+        max_iter=max_iter,
+        tol=tol,
+    )
+    sample, settings = read_data(x, options, covariance, sample_weight)
+    *_, null, alternative = fit_up_to(sample, settings, k + 1, n_jobs=n_jobs, progress=progress)
+    test: inference.LikelihoodRatioTest = inference.lrt(
+        null,
+        alternative,
+        reference=reference,
+        n_boot=n_boot,
+        rng=rng,
+        n_jobs=n_jobs,
+        executor=executor,
+        progress=progress,
+        stop_early=stop_early,
+        checkpoint=checkpoint,
+        penalty=penalty,
+    )
+    return test
+
+
+def fit_up_to(
+    sample: Sample,
+    settings: Settings,
+    k: int,
+    *,
+    start: Parameters | None = None,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> list[MixtureFit]:
+    """The fit of k components, after the smaller fits that its search needed."""
+    with Workers(n_jobs) as workers, progress_bar(k, "component", progress) as advance:
+        solutions = solve_checked(
+            sample, settings, k, start=start, workers=workers, advance=advance
+        )
+    from_init = start is not None and len(solutions) == 1
+    return [MixtureFit(sample, settings, solution, from_init) for solution in solutions]
+
+
+def warn_if_unconverged(result: MixtureFit) -> None:
+    # With tol=0 the caller asked for a fixed number of iterations.
+    if not result.converged and result._settings.tol:
+        note = describe_unconverged(result._solution, result._settings)
+        warn(f"With {result.name}: {note}", ConvergenceWarning)
+
+
+def _read_init(init: object, sample: Sample, settings: Settings, k: int) -> Parameters:
+    if not isinstance(init, Mixture | MixtureFit):
+        raise TypeError(
+            f"init must be a Mixture or an earlier fit, not {type(init).__name__}. For example: "
+            "Mixture([Normal(0, 1), Normal(3, 1)], [0.5, 0.5])."
+        )
+    start = init if isinstance(init, Mixture) else init.distribution
+    if (shape := (len(start.components), start.components[0]._columns)) != (k, sample.d):
+        raise ValueError(
+            f"init has {shape[0]} components in {shape[1]} columns, but the fit needs {k} in "
+            f"{sample.d}."
+        )
+    wanted, components = settings.block.templates(k), start.components
+    if sample.d > 1:
+        named = (component._with(_names=start.names) for component in components)
+        components = tuple(c._for_columns(sample.names, "init")._with(_names=None) for c in named)
+    if not all(a._contains(b) for a, b in zip(wanted, components, strict=True)):
+        raise ValueError(
+            f"init must have the kinds and fixed values of {list(wanted)}, in that order."
+        )
+    return settings.start_at(sample, components, start.weights)
+
+
+def _has_normals(init: object) -> bool:
+    return isinstance(init, Mixture | MixtureFit) and all(
+        type(c) is Normal for c in init.components
+    )

@@ -1,0 +1,118 @@
+"""The one description of a mixture model: a block over the columns, and the caller's options."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from wilks._compiled.threads import Workers
+from wilks._text import counted
+from wilks.mixture._settings import Options
+from wilks.mixture.blocks.base import Block, Parameters
+from wilks.mixture.blocks.choice import choose_block
+from wilks.mixture.components import Component
+from wilks.mixture.constraints import SizeFloor
+from wilks.mixture.core._family import Family
+from wilks.mixture.core._search import Search
+from wilks.mixture.data._input import read_table
+from wilks.mixture.data._kept import Kept, keep_observations
+from wilks.mixture.data._resolution import resolution_by_column
+from wilks.mixture.data._sample import Sample, read_sample
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Options):
+    """The options, once the columns have their block."""
+
+    block: Block
+
+    @classmethod
+    def of(cls, options: Options, block: Block, **changes: Any) -> "Settings":
+        given = {field.name: getattr(options, field.name) for field in fields(Options)}
+        return cls(block=block, **given | changes)
+
+    @property
+    def signature(self) -> str:
+        own = self.block.signature
+        return self._signed(self.block.name, own and (own, self.membership.weights))
+
+    def with_covariance(self, code: str) -> "Settings":
+        return replace(self, block=self.block.with_covariance(code))
+
+    def starts_for(self, k: int, *, penalised: bool = False) -> int:
+        """The starts of a search for k components."""
+        default = self.block.n_starts(k, penalised)
+        return default if default == 1 else self.n_starts or default
+
+    def count_parameters(self, k: int) -> int:
+        return self.block.count_parameters(k) + self.membership.count_parameters(k)
+
+    def obstacle(self, sample: Sample, k: int) -> str | None:
+        """Why k components cannot be fitted to the sample, if they cannot."""
+        reason = self.block.obstacle(sample, self, k)
+        free = sum(not kind._is_fixed for kind in self.block.templates(k))
+        too_many = free > (sample.total if sample.floored else sample.n_rows)
+        if too_many and not (reason and sample.is_discrete.all()):
+            return (
+                f"There are {free} components to estimate but only "
+                f"{counted(sample.n_rows, 'distinct row')}. Ask for fewer components."
+            )
+        return reason
+
+    def search(
+        self,
+        sample: Sample,
+        k: int,
+        n_starts: int,
+        *,
+        penalty: float = 0.0,
+        workers: Workers | None = None,
+    ) -> tuple[Family, Search]:
+        """A family for up to k components, and a search of up to `n_starts` starts over it."""
+        family = self.block.family(sample, self, k, penalty, workers)
+        starts = self.block.starts(family, sample, self)
+        return family, Search(family, starts, n_starts, self.max_iter, self.tol)
+
+    def evaluator(self, sample: Sample, k: int) -> Family:
+        """A family that classifies and simulates."""
+        return self.block.evaluator(k, sample.incomplete)
+
+    def start_at(self, sample: Sample, components: Sequence[Component], weights: Any) -> Parameters:
+        """A mixture's parameters, as a start."""
+        values = self.block.values_of(components, sample.centre)
+        return Parameters(weights, values, np.zeros(len(weights), np.int64))
+
+
+def read_data(
+    x: Any, options: Options, covariance: str | None, sample_weight: Any
+) -> tuple[Sample, Settings]:
+    """The sample, and the options completed from it. `x` may be a `Table`."""
+    kept = keep_observations(read_table(x), sample_weight, options.ignores_missing)
+    return read_kept(kept, options, choose_block(options, kept.table, kept.frequency, covariance))
+
+
+def read_kept(kept: Kept, options: Options, block: Block) -> tuple[Sample, Settings]:
+    """`read_data`, once the rows and the block are chosen."""
+    table = kept.table
+    _require_a_scale(options, block)
+    data, block = block.encode(table, options.ignores_missing, kept.frequency)
+    block.require_support(data, table)
+    resolution = resolution_by_column(
+        options.resolution, table.names or range(block.d), block.roles
+    )
+    sample = read_sample(data, kept.frequency, resolution, roles=block.roles)
+    if kept.notes:
+        sample = replace(sample, notes=(*kept.notes, *sample.notes))
+    return sample, Settings.of(options, block, resolution=resolution)
+
+
+def _require_a_scale(options: Options, block: Block) -> None:
+    if isinstance(options.constraint, SizeFloor | None):
+        return
+    kinds = [part for kind in block.templates(len(options.kinds)) for part in kind._factors]
+    if not any("scale" in kind.parameters.values() for kind in kinds):
+        raise ValueError(
+            f"{options.constraint!r} bounds a scale, and {block.name} components have none. Leave "
+            "constraint out."
+        )

@@ -1,0 +1,320 @@
+"""What a fitted mixture reports. Nothing here searches or tests."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wilks import _text
+from wilks._arguments import Seed
+from wilks._arrays import Booleans, Floats, Integers, frozen
+from wilks.inference.criteria import HasCriteria
+from wilks.mixture import _diagnostics
+from wilks.mixture._model import Settings
+from wilks.mixture._solve import Solution
+from wilks.mixture.blocks.base import moments_of
+from wilks.mixture.components import Component, Normal
+from wilks.mixture.constraints import Constraint, SizeFloor
+from wilks.mixture.core._family import Flag
+from wilks.mixture.data._sample import Sample
+from wilks.mixture.distribution import Mixture
+from wilks.mixture.identification.masks import Undetermined, without_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_BINDING = Flag.ON_SIZE_FLOOR | Flag.ON_SCALE_FLOOR | Flag.ON_RATIO
+_MOST_COLUMNS_PRINTED = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate(HasCriteria, _text.Displayed):
+    """A solution for a sample. A number that the data do not determine is NaN."""
+
+    _sample: Sample
+    _settings: Settings
+    _solution: Solution
+    _from_init: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{_text.counted(self.k, 'component')} ({self.covariance})"
+
+    @property
+    def k(self) -> int:
+        """The number of components."""
+        return len(self._solution.parameters.weights)
+
+    @property
+    def covariance(self) -> str:
+        """The covariance model's code; for other than plain normals, the kinds of component."""
+        return self._settings.block.name
+
+    @property
+    def families(self) -> dict[Hashable, str]:
+        """The kind of component that each column has."""
+        return dict(zip(self._sample.column_names, self._settings.block.column_kinds, strict=True))
+
+    @cached_property
+    def _undetermined(self) -> Undetermined | None:
+        sample, settings, parameters = self._sample, self._settings, self._solution.parameters
+
+        def unseen(pairs: bool) -> Booleans:
+            stretches = _diagnostics.shares_by_stretch(sample, settings, parameters)
+            return without_rows(sample, stretches, self.k, pairs)
+
+        return settings.block.undetermined(sample, settings, self.k, unseen)
+
+    @property
+    def weights(self) -> Floats:
+        """Shape (k,)."""
+        blank = self._undetermined.weights if self._undetermined else False
+        return frozen(np.where(blank, np.nan, self._solution.parameters.weights))
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        if self._undetermined:
+            return moments_of(self.components)
+        return self._settings.block.moments(self._solution.parameters.values, self._sample.centre)
+
+    @property
+    def means(self) -> Floats:
+        """Shape (k, d)."""
+        return frozen(self._moments[0])
+
+    @property
+    def covariances(self) -> Floats:
+        """Shape (k, d, d)."""
+        return frozen(self._moments[1])
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood, with no penalty or price in it."""
+        return self._solution.loglik
+
+    @property
+    def n_params(self) -> int:
+        """The number of parameters that the data determine."""
+        lost = self._undetermined.n_lost if self._undetermined else 0
+        return self._settings.count_parameters(self.k) - lost
+
+    @property
+    def n_obs(self) -> float:
+        """The number of rows, the sum of their frequencies, or their effective number."""
+        total = self._sample.total
+        return int(total) if total.is_integer() else total
+
+    @property
+    def converged(self) -> bool:
+        return self._solution.converged
+
+    @property
+    def unusable(self) -> str | None:
+        """Why the fit is no maximum, and so cannot be tested, compared or bootstrapped."""
+        return _diagnostics.why_no_maximum(self._sample, self._settings, self._solution)
+
+    @property
+    def n_iter(self) -> int:
+        """The EM iterations of the winning run."""
+        return self._solution.n_iter
+
+    @property
+    def n_starts(self) -> int:
+        """The starts that were screened."""
+        return self._solution.n_starts
+
+    @property
+    def n_starts_at_best(self) -> int:
+        """The starts that passed screening and came within 0.01 of the best."""
+        return self._solution.n_at_optimum
+
+    @property
+    def constraint(self) -> Constraint:
+        return self._settings.constraint or SizeFloor()
+
+    @property
+    def constraint_binds(self) -> bool:
+        """Whether the constraint, or the floor for rounded data, holds any component."""
+        return bool((self._solution.parameters.flags & _BINDING).any())
+
+    @property
+    def resolution(self) -> Floats:
+        """Each column's rounding step; zero where it is continuous."""
+        return self._sample.steps
+
+    @property
+    def components(self) -> tuple[Component, ...]:
+        """The fitted components."""
+        components = self.distribution.components
+        if self._undetermined is None:
+            return components
+        columns, pairs = self._undetermined.columns, self._undetermined.covariances
+        return tuple(
+            component._blanked(columns[j], None if pairs is None else pairs[j])
+            for j, component in enumerate(components)
+        )
+
+    @cached_property
+    def distribution(self) -> Mixture:
+        """The fit as a law. Where many are equally good, it is the one that the search found."""
+        return Mixture(
+            self._settings.block.components(self._solution.parameters.values, self._sample.centre),
+            self._solution.parameters.weights,
+            names=self._sample.names,
+            missing="ignore" if self._settings.ignores_missing else "raise",
+        )
+
+    @cached_property
+    def _classifier(self) -> Mixture:
+        """The law, in which a class that was never asked an item answers it as everyone did.
+
+        The search leaves such a probability at 0 or 1, which would overrule all other items.
+        """
+        law = self.distribution
+        if self._undetermined is None or self._undetermined.unasked is None:
+            return law
+        components = self._settings.block.filled(
+            self._sample, law.components, self._undetermined.unasked
+        )
+        return Mixture(components, law.weights, names=law.names, missing=law.missing)
+
+    @property
+    def _if_classified(self) -> float:
+        """One, or NaN if equally good solutions would classify the rows differently."""
+        return np.nan if self._undetermined and self._undetermined.weights.any() else 1.0
+
+    @cached_property
+    def _classes(self) -> _diagnostics.Classification:
+        return _diagnostics.classify(self._sample, self._settings, self._solution.parameters)
+
+    @property
+    def icl(self) -> float:
+        """BIC less twice the rows' log-probabilities of their own classes. Lower is better."""
+        return float(self.bic - 2.0 * self._classes.log_certainty) * self._if_classified
+
+    @property
+    def entropy(self) -> float:
+        """How cleanly rows fall into classes: 1 if with certainty, 0 if not at all."""
+        most = self.n_obs * np.log(self.k)
+        entropy = float(np.clip(1.0 - self._classes.entropy / most, 0, 1)) if most else 1.0
+        return entropy * self._if_classified
+
+    @property
+    def class_sizes(self) -> Floats:
+        """The number of rows that most probably belong to each component."""
+        return self._classes.sizes * self._if_classified
+
+    @property
+    def class_probabilities(self) -> Floats:
+        """For each class, its rows' mean probability of belonging to it; zero if it has none."""
+        return self._classes.certainty / np.maximum(self.class_sizes, 1e-300)
+
+    @property
+    def _is_univariate_normal(self) -> bool:
+        kinds = self._settings.block.templates(self.k)
+        return self._sample.d == 1 and all(type(kind) is Normal for kind in kinds)
+
+    @property
+    def n_modes(self) -> int | None:
+        """The peaks of the fitted density. None unless it is of univariate normals."""
+        if not self._is_univariate_normal:
+            return None
+        weights, means = self._solution.parameters.weights, self.means[:, 0]
+        return _diagnostics.count_modes(weights, means - means[0], self.covariances[:, 0, 0])
+
+    @property
+    def separation(self) -> Floats | None:
+        """The k - 1 gaps between neighbouring means, over the pair's root-mean variance.
+
+        This is Ashman's D; two like components make two modes above 2. None unless the components
+        are univariate normals.
+        """
+        if not self._is_univariate_normal:
+            return None
+        order = np.argsort(self.means[:, 0])
+        variances = self.covariances[order, 0, 0] + 1e-300
+        spreads = np.sqrt(0.5 * (variances[:-1] + variances[1:]))
+        return np.asarray(np.diff(self.means[order, 0]) / spreads)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """Reasons for caution, in words."""
+        sample, solution = self._sample, self._solution
+        notes = [
+            *(self._undetermined.notes if self._undetermined else ()),
+            *_diagnostics.describe_constraints(solution.parameters, sample, self._settings),
+            *_diagnostics.describe_classes(self._classes, sample),
+            *_diagnostics.describe_coincidence(solution.parameters, self._settings),
+            *sample.notes,
+        ]
+        if (modes := self.n_modes or self.k) < self.k:
+            notes.append(
+                f"The density has {_text.counted(modes, 'mode')}, fewer than its {self.k} "
+                "components: they may describe skewness or heavy tails, not separate groups."
+            )
+        return (*notes, *_diagnostics.describe_search(solution, self._settings))
+
+    def predict(self, x: Any, *, missing: str | None = None) -> Integers:
+        """Each row's most probable component. `missing` is as in `predict_proba`."""
+        return self._classifier.predict(x, missing=missing or self._missing_in_new_rows)
+
+    def predict_proba(self, x: Any, *, missing: str | None = None) -> Floats:
+        """Each row's probability of coming from each component, shape (n, k).
+
+        With several columns, a row with gaps is judged by the values that it has, unless
+        `missing="raise"`. With one, `missing` is by default that of the fit.
+        """
+        return self._classifier.predict_proba(x, missing=missing or self._missing_in_new_rows)
+
+    def logpdf(self, x: Any, *, missing: str | None = None) -> Any:
+        """The fitted log-density of each row. `missing` is as in `predict_proba`."""
+        return self.distribution.logpdf(x, missing=missing or self._missing_in_new_rows)
+
+    @property
+    def _missing_in_new_rows(self) -> str:
+        return "ignore" if self._sample.d > 1 or self._settings.ignores_missing else "raise"
+
+    def sample(self, n: int, rng: Seed | None = None, *, return_labels: bool = False) -> Any:
+        """Draw `n` rows from the fit; see `Mixture.sample`."""
+        return self.distribution.sample(n, rng, return_labels=return_labels)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each component: weight, and parameters under the columns' names."""
+        import pandas as pd
+
+        header, rows = self._parameter_table(self._sample.d)
+        return pd.DataFrame(rows, columns=header).rename_axis("component")
+
+    def _parameter_table(self, d: int) -> tuple[list[Any], Floats]:
+        cells = [component._cells(self._sample.column_names[:d]) for component in self.components]
+        header = list(dict.fromkeys(key for row in cells for key in row))
+        rows = [[row.get(key, np.nan) for key in header] for row in cells]
+        # A column of the data that is itself called "weight" keeps its name.
+        weight = "mixing weight" if "weight" in header else "weight"
+        return [weight, *header], np.column_stack([self.weights, rows])
+
+    def _describe_families(self) -> str:
+        columns: dict[str, list[Hashable]] = {}
+        for name, kind in self.families.items():
+            columns.setdefault(kind, []).append(name)
+        return "; ".join(f"{kind}: {_text.listed(names)}" for kind, names in columns.items())
+
+    def __repr__(self) -> str:
+        header, rows = self._parameter_table(min(self._sample.d, _MOST_COLUMNS_PRINTED))
+        blocks = [
+            f"log-likelihood {self.loglik:.3f}, {self.n_params} parameters, BIC {self.bic:.2f}",
+            _text.table(["", *header], [(j, *row) for j, row in enumerate(rows)]),
+        ]
+        if self._settings.by_column is not None and set(self.families.values()) != {"normal"}:
+            blocks.insert(1, self._describe_families())
+        if self._sample.d > _MOST_COLUMNS_PRINTED:
+            blocks.append(f"to_frame() has all {self._sample.d} columns")
+        if self.n_starts > 1:
+            blocks.append(
+                f"{self.n_starts_at_best} of the best {self._solution.n_finished} of "
+                f"{self.n_starts} starts reached this optimum"
+            )
+        title = f"Mixture of {self.name}, {_text.counted(self.n_obs, 'observation')}"
+        return _text.summary(title, blocks, self.notes)

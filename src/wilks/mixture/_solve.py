@@ -1,0 +1,138 @@
+"""Running the compiled search from Python."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wilks._compiled.threads import Workers
+from wilks.mixture._model import Settings
+from wilks.mixture.blocks.base import Parameters
+from wilks.mixture.blocks.univariate._interface import IMPOSSIBLE
+from wilks.mixture.data._sample import Sample
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Solution:
+    """The best maximum that a search found, and how the search went."""
+
+    parameters: Parameters
+    loglik: float
+    objective: float  # `loglik` less the prices of going under the size floor
+    converged: bool
+    n_iter: int
+    n_starts: int
+    n_finished: int
+    n_at_optimum: int
+    singular: bool
+
+    @property
+    def merit(self) -> tuple[bool, float]:
+        """Orders solutions. A singular one's likelihood is an artefact of rounding."""
+        return not self.singular, self.objective
+
+
+class Solver:
+    """Fits of up to `largest` components of one model to one sample, for one thread."""
+
+    def __init__(
+        self, sample: Sample, settings: Settings, largest: int, workers: Workers | None = None
+    ) -> None:
+        self._settings, self._rows, self._has_gaps = settings, sample.rows(), sample.incomplete
+        self._family, self._search = settings.search(
+            sample, largest, settings.starts_for(largest), workers=workers
+        )
+
+    def chain(self, k: int, given: Sequence[Parameters] = ()) -> Iterator[Solution]:
+        """Fits of 1 to k components, each grown from the one before; the last also from `given`."""
+        solution = self.solve(None)
+        yield solution
+        for size in range(2, k + 1):
+            n_starts = self._settings.starts_for(size)
+            solution = self.solve(solution, n_starts, given if size == k else ())
+            yield solution
+
+    def solve(
+        self, smaller: Solution | None, n_starts: int = 0, given: Sequence[Parameters] = ()
+    ) -> Solution:
+        """Search from `n_starts` starts with one more component than `smaller`, and from `given`.
+
+        With neither, fit one component.
+        """
+        pack = self._family.pack
+        base = None if smaller is None else pack(*smaller.parameters)
+        others = np.array([pack(*parameters) for parameters in given]) if given else None
+        theta, record = self._search.fit(self._rows, base, others, n_starts)
+        solution = Solution(parameters=Parameters(*self._family.unpack(theta)), **record)
+        if solution.singular and self._has_gaps:
+            return solution  # There is no maximum, which a twin of the smaller fit would hide.
+        if (
+            smaller is not None
+            and self._settings.block.exchangeable
+            and solution.merit < smaller.merit
+        ):
+            doubled = self.solve(None, given=[_with_twin(smaller.parameters)])
+            doubled = replace(doubled, converged=solution.converged, n_starts=solution.n_starts)
+            return better(solution, doubled)
+        return solution
+
+
+def better(first: Solution, second: Solution) -> Solution:
+    """The higher maximum; the first if they tie."""
+    return second if second.merit > first.merit else first
+
+
+def _with_twin(parameters: Parameters) -> Parameters:
+    """The same density, with the heaviest component halved into two."""
+    heaviest = int(parameters.weights.argmax())
+    twinned = Parameters._make(np.concatenate([part, part[[heaviest]]]) for part in parameters)
+    twinned.weights[[heaviest, -1]] *= 0.5
+    return twinned
+
+
+def solve_checked(
+    sample: Sample,
+    settings: Settings,
+    k: int,
+    *,
+    start: Parameters | None = None,
+    workers: Workers | None = None,
+    advance: Callable[[int], object] = lambda _: None,
+) -> list[Solution]:
+    """The maximum for k components, after the smaller ones that its search needed.
+
+    `start` is the only start, unless the settings ask for a number of them.
+    """
+    if reason := settings.obstacle(sample, k):
+        raise ValueError(reason)
+    solver, solutions = Solver(sample, settings, k, workers), []
+    if start is not None and (settings.n_starts is None or k == 1):
+        solutions.append(solver.solve(None, given=[start]))
+        advance(k)
+    else:
+        for solution in solver.chain(k, [] if start is None else [start]):
+            solutions.append(solution)
+            advance(1)
+    if reason := refusal(sample, settings, solutions[-1]):
+        raise ValueError(reason)
+    return solutions
+
+
+def refusal(sample: Sample, settings: Settings, solution: Solution) -> str | None:
+    """Why a solution is no fit at all: its likelihood is unbounded, or zero."""
+    if solution.singular and sample.incomplete and (reason := settings.block.no_maximum(sample)):
+        return reason
+    if not solution.loglik <= 0.5 * IMPOSSIBLE * min(1.0, _least_frequency(sample)):
+        return None
+    parameters = solution.parameters
+    family = settings.evaluator(sample, len(parameters.weights))
+    worst = family.classify(sample.rows(), family.pack(*parameters))[1].argmin()
+    value = ", ".join(f"{v:g}" for v in sample.observed()[0][worst])
+    return (
+        f"No component can have produced the row with the value {value}. Correct it, widen the "
+        "fixed components, or add one that covers it."
+    )
+
+
+def _least_frequency(sample: Sample) -> float:
+    return 1.0 if sample.frequency is None else float(sample.frequency[: sample.n_rows].min())

@@ -1,0 +1,290 @@
+"""Constraints on the covariances, applied within the M-step.
+
+The model's unconstrained update is kept if it meets them. Otherwise the scatter matrices are
+clipped and the update is repeated. That is the exact constrained maximum where covariances
+are free, equal, or spherical. In other models it can still break a bound, which `repair` mends.
+"""
+
+from libc.math cimport INFINITY, exp, log, sqrt
+
+from wilks._compiled.linalg cimport (
+    add_scaled, compose, congruence, copy, eigen, eigen_work, log_determinant, scale,
+    set_diagonal, unwhiten, whiten, whiten_with_ridge, whitened_trace,
+)
+from wilks.mixture.core._family cimport (
+    COLLAPSED, COST, ON_RATIO, ON_SCALE_FLOOR, ON_SIZE_FLOOR, UNSEEN, WAIVED, WEIGHT, flagged,
+    raise_flag, size_factor,
+)
+from wilks.mixture.blocks.gaussian._record cimport covariance_of, mean_of, record_size, whitener_of
+from wilks.mixture.blocks.gaussian._shapes cimport spend_on_matrix
+
+cdef double SLACK = 1e-9
+
+
+cdef class Bounds:
+    """Sigma_j >= diag(least_variances), and optionally the size floor or a ratio of scales."""
+
+    def __init__(
+        self, Shapes shapes, Py_ssize_t capacity, least_variances, spreads, bint size_floor,
+        double ratio,
+    ):
+        cdef Py_ssize_t d = shapes.d, i
+        self.shapes, self.d, self.memory = shapes, d, Arena()
+        self.has_size_floor = size_floor and not shapes.equal
+        self.least_ratio = ratio * ratio
+        self.scale_floor = self.memory.take(d * d)
+        self.noise = self.memory.take(d)
+        for i in range(d):
+            self.scale_floor[i * d + i] = least_variances[i]
+            self.has_scale_floor |= self.scale_floor[i * d + i] > 0.0
+            self.noise[i] = 1e-32 * spreads[i] ** 2
+        self.factors = self.memory.take(capacity)
+        self.pooled, self.held = self.memory.take(d * d), self.memory.take(d * d)
+        self.floor = self.memory.take(d * d)
+        self.clipped = self.memory.take(d * d)
+        self.whitener = self.memory.take(d * d)
+        self.bases = self.memory.take(capacity * d * d)
+        self.values = self.memory.take(capacity * d)
+        self.work = self.memory.take(eigen_work(d) + d * d)
+
+    cdef void pool(self, const double* theta, Py_ssize_t k) noexcept nogil:
+        cdef Py_ssize_t j, d = self.d
+        copy(self.held, d * d, self.pooled)
+        for j in range(k):
+            add_scaled(covariance_of(theta), theta[<int>WEIGHT], d * d, self.pooled)
+            theta += record_size(d)
+
+    cdef bint clearly_met(self, const double* theta, Py_ssize_t k, double n) except -1 nogil:
+        """A quick, one-sided test of prepared parameters: tr(Sigma^-1 F) <= 1 gives Sigma >= F."""
+        cdef Py_ssize_t j, d = self.d
+        cdef bint sized = self.has_size_floor and not self.suspended and k > 1
+        cdef const double* whitener
+        cdef double rows, trace
+        if self.least_ratio:
+            return False
+        if sized:
+            self.pool(theta, k)
+        for j in range(1 if self.shapes.equal else k):
+            spend_on_matrix(self.shapes, d)
+            whitener = whitener_of(theta + j * record_size(d), d)
+            if self.has_scale_floor and whitened_trace(whitener, self.scale_floor, d, True) > 1.0:
+                return False
+            if sized:
+                if flagged(theta + j * record_size(d), UNSEEN):
+                    return False
+                rows = n * theta[j * record_size(d) + WEIGHT]
+                trace = whitened_trace(whitener, self.pooled, d, self.shapes.diagonal)
+                # 1 + rows is below the factor's reciprocal, and usually enough.
+                if trace > min(1.0 + rows, 1e6) and trace * size_factor(rows) > 1.0:
+                    return False
+        return True
+
+    cdef bint enforce(
+        self, double* scatters, const double* sizes, const double* theta, Py_ssize_t k, double n,
+        double* out,
+    ) except -1 nogil:
+        """Constrain the covariances in `out`, the update of `theta`, and set flags and prices.
+
+        Returns whether a component has just collapsed.
+        """
+        cdef Py_ssize_t j, area = self.d * self.d, record = record_size(self.d)
+        cdef bint collapsed = False, changed = False
+        cdef double* own
+        for j in range(k):
+            own = out + j * record
+            # A shared shape lends a thin component what its own scatter lacks.
+            if not self.shapes.shape_varies:
+                copy(covariance_of(own), area, scatters + j * area)
+            if self.has_scale_floor and not self.above(covariance_of(own), self.scale_floor):
+                self.clip(scatters + j * area, self.scale_floor)
+                raise_flag(own, ON_SCALE_FLOOR)
+        if self.has_size_floor and not self.suspended and k > 1:
+            collapsed = self.apply_size_floor(scatters, theta, k, n, out)
+        if self.least_ratio:
+            self.apply_ratio(scatters, sizes, k, out)
+        for j in range(k):
+            changed |= flagged(out + j * record, ON_SCALE_FLOOR | ON_SIZE_FLOOR | ON_RATIO)
+        if changed:
+            self.shapes.update(scatters, sizes, theta, k, out)
+            self.repair(out, k)
+        return collapsed
+
+    cdef bint above(self, const double* matrix, const double* floor) except -1 nogil:
+        cdef Py_ssize_t d = self.d, i
+        if self.shapes.diagonal:
+            for i in range(d):
+                if matrix[i * d + i] <= (1.0 - SLACK) * floor[i * d + i]:
+                    return False
+            return True
+        spend_on_matrix(self.shapes, d)
+        copy(matrix, d * d, self.work)
+        add_scaled(floor, SLACK - 1.0, d * d, self.work)
+        return whiten(self.work, d, False, 0.0, self.whitener)
+
+    cdef int clip(self, double* matrix, const double* floor) except -1 nogil:
+        """Replace a scatter matrix by the likeliest covariance that is above `floor`.
+
+        Either may be singular. Whitened by their sum they have the same eigenvectors, and
+        eigenvalues s and 1 - s, of which the larger is wanted.
+        """
+        cdef Py_ssize_t d = self.d, i
+        if self.shapes.diagonal:
+            for i in range(d):
+                matrix[i * d + i] = max(matrix[i * d + i], floor[i * d + i])
+            return 0
+        spend_on_matrix(self.shapes, d)
+        copy(matrix, d * d, self.work)
+        add_scaled(floor, 1.0, d * d, self.work)
+        whiten_with_ridge(self.work, d, False, self.whitener)
+        congruence(self.whitener, matrix, d, self.work, matrix)
+        spend_on_matrix(self.shapes, d)
+        eigen(matrix, d, False, self.bases, self.values, self.work)
+        for i in range(d):
+            self.values[i] = max(self.values[i], 1.0 - self.values[i])
+            unwhiten(self.whitener, d, self.bases + i * d)
+        compose(self.bases, self.values, d, matrix)
+
+    cdef bint apply_size_floor(
+        self, double* scatters, const double* theta, Py_ssize_t k, double n, double* out
+    ) except -1 nogil:
+        cdef Py_ssize_t j, d = self.d, area = d * d, record = record_size(d)
+        cdef double rows, price = 0.5 * (d + 1) * log(n), raised = 0.0
+        cdef bint collapsed = False, degenerate
+        cdef double* own
+        cdef double* scatter
+        # Clipping raises the pooled covariance, and with it the floor. Allow for the most it can.
+        self.pool(out, k)
+        for j in range(k):
+            own = out + j * record
+            self.factors[j] = size_factor(n * own[<int>WEIGHT])
+            if flagged(own, UNSEEN):
+                self.factors[j] = max(self.factors[j], unseen_factor())
+            raised += own[<int>WEIGHT] * self.factors[j]
+            if flagged(own, ON_SCALE_FLOOR):
+                add_scaled(self.scale_floor, own[<int>WEIGHT], area, self.pooled)
+        for j in range(k):
+            own, scatter = out + j * record, scatters + j * area
+            rows = n * own[<int>WEIGHT]
+            scale(self.pooled, self.factors[j] / (1.0 - min(raised, 0.5)), area, self.floor)
+            degenerate = flagged(own, ON_SCALE_FLOOR)
+            if self.above(scatter if degenerate else covariance_of(own), self.floor):
+                continue
+            degenerate = (
+                degenerate
+                or is_noise(scatter, mean_of(own, d), self.noise, d)
+                or not whiten(scatter, d, self.shapes.diagonal, 1e-11, self.whitener)
+            )
+            if degenerate and flagged(theta + j * record, WAIVED):
+                # Repeated values are no evidence of a width.
+                raise_flag(own, COLLAPSED)
+                collapsed = True
+            if (
+                rows > d + 1.5
+                and not degenerate
+                and not flagged(own, COLLAPSED | UNSEEN)
+                and rows * self.gain_under_floor(scatter, covariance_of(own)) > price
+            ):
+                raise_flag(own, WAIVED)
+                own[<int>COST] = price
+            else:
+                self.clip(scatter, self.floor)
+                raise_flag(own, ON_SIZE_FLOOR)
+        return collapsed
+
+    cdef double gain_under_floor(self, const double* scatter, const double* own) except? -1 nogil:
+        """The log-likelihood per row that covariance `own` gains over its clipped self."""
+        cdef Py_ssize_t d = self.d
+        cdef bint diagonal = self.shapes.diagonal
+        cdef double deviance
+        if not whiten(own, d, diagonal, 0.0, self.whitener):
+            return 0.0
+        deviance = log_determinant(self.whitener, d)
+        deviance += whitened_trace(self.whitener, scatter, d, diagonal)
+        spend_on_matrix(self.shapes, d)
+        copy(own, d * d, self.clipped)
+        self.clip(self.clipped, self.floor)
+        whiten_with_ridge(self.clipped, d, diagonal, self.whitener)
+        deviance -= log_determinant(self.whitener, d)
+        return -0.5 * (deviance - whitened_trace(self.whitener, scatter, d, diagonal))
+
+    cdef double decompose(
+        self, const double* matrices, Py_ssize_t step, Py_ssize_t k
+    ) except? -1 nogil:
+        """Fill `bases` and `values`; return the least of all eigenvalues over the greatest."""
+        cdef Py_ssize_t j, d = self.d
+        cdef double least = INFINITY, greatest = 0.0
+        for j in range(k):
+            spend_on_matrix(self.shapes, d)
+            eigen(
+                matrices + j * step, d, False, self.bases + j * d * d, self.values + j * d,
+                self.work,
+            )
+            least = min(least, self.values[j * d])
+            greatest = max(greatest, self.values[j * d + d - 1])
+        return max(least / greatest, 1e-300)
+
+    cdef int apply_ratio(
+        self, double* scatters, const double* sizes, Py_ssize_t k, double* out
+    ) except -1 nogil:
+        """Truncate all eigenvalues to [m, m / ratio], at the likeliest m.
+
+        Fritz, Garcia-Escudero and Mayo-Iscar (2013). The deviance's slope in m has the sign
+        of an increasing function, so bisection finds it.
+        """
+        cdef Py_ssize_t i, j, d = self.d, record = record_size(d)
+        cdef double ratio = self.least_ratio, low, high = 0.0, m = 0.0, slope, value
+        if self.decompose(covariance_of(out), record, k) >= ratio * (1.0 - SLACK):
+            return 0
+        self.decompose(scatters, d * d, k)
+        for j in range(k):
+            high = max(high, self.values[j * d + d - 1])
+        low = 1e-20 * ratio * high
+        for _ in range(50):
+            m, slope = sqrt(low) * sqrt(high), 0.0
+            for j in range(k):
+                for i in range(j * d, j * d + d):
+                    value = self.values[i]
+                    slope += sizes[j] * (max(m - value, 0.0) - max(ratio * value - m, 0.0))
+            low, high = (low, m) if slope > 0.0 else (m, high)
+        for j in range(k):
+            for i in range(j * d, j * d + d):
+                self.values[i] = min(max(self.values[i], m), m / ratio)
+            if self.values[j * d] == m or self.values[j * d + d - 1] == m / ratio:
+                raise_flag(out + j * record, ON_RATIO)
+            compose(self.bases + j * d * d, self.values + j * d, d, scatters + j * d * d)
+
+    cdef int repair(self, double* theta, Py_ssize_t k) except -1 nogil:
+        """Meet the ratio and the scale floor exactly, by moves that stay within every model."""
+        cdef Py_ssize_t i, j, d = self.d, record = record_size(d)
+        cdef bint together = self.least_ratio or not self.shapes.volume_varies
+        cdef double ratio, power, centre = 0.0, common = 1.0, factor
+        cdef double* matrix
+        if self.least_ratio:
+            ratio = self.decompose(covariance_of(theta), record, k)
+            if ratio < self.least_ratio * (1.0 - SLACK):
+                power = log(self.least_ratio) / log(ratio)
+                for i in range(k * d):
+                    self.values[i] = log(max(self.values[i], 1e-250))
+                    centre += theta[i // d * record + WEIGHT] * self.values[i] / d
+                for i in range(k * d):
+                    self.values[i] = exp(centre + power * (self.values[i] - centre))
+                for j in range(k):
+                    matrix = covariance_of(theta + j * record)
+                    compose(self.bases + j * d * d, self.values + j * d, d, matrix)
+        for j in range(k if self.has_scale_floor else 0):
+            matrix = covariance_of(theta + j * record)
+            if self.above(matrix, self.scale_floor):
+                continue
+            whiten_with_ridge(matrix, d, self.shapes.diagonal, self.whitener)
+            congruence(self.whitener, self.scale_floor, d, self.work, self.clipped)
+            spend_on_matrix(self.shapes, d)
+            eigen(self.clipped, d, False, self.bases, self.values, self.work)
+            factor = max(self.values[d - 1], 1.0)
+            raise_flag(theta + j * record, ON_SCALE_FLOOR)
+            if together:
+                common = max(common, factor)
+            else:
+                scale(matrix, factor, d * d, matrix)
+        for j in range(k if common > 1.0 else 0):
+            matrix = covariance_of(theta + j * record)
+            scale(matrix, common, d * d, matrix)

@@ -1,0 +1,3 @@
+from wilks.mixture.blocks.gaussian._steps import Gaussian
+
+class IncompleteGaussian(Gaussian): ...

@@ -1,0 +1,1 @@
+"""Several blocks over different columns, independent within a component."""

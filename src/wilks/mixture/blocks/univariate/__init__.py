@@ -1,0 +1,1 @@
+"""Components built from one law for a column: counts, items, lists with fixed parameters."""

@@ -1,3 +1,0 @@
-from wilks.mixture.gaussian._steps import Gaussian
-
-class IncompleteGaussian(Gaussian): ...

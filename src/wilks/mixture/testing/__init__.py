@@ -1,0 +1,1 @@
+"""Tests between mixtures: how they nest, and their null laws."""

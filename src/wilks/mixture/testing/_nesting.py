@@ -1,0 +1,133 @@
+"""How one mixture sits inside another, and so which test applies."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wilks._arguments import real_number
+from wilks.inference import Relation
+from wilks.mixture._model import Settings
+from wilks.mixture._report import Estimate
+from wilks.mixture._simulation import require_simulable
+from wilks.mixture.testing import _lists
+from wilks.mixture.testing._bootstrap import ROWS_PER_PARAMETER, ComponentTest, searched
+
+_LOGLIK_TOLERANCE = 1e-3
+
+
+def relate(null: Estimate, alternative: Estimate, penalty: float | None) -> Relation:
+    """The relation of two fits to the same data."""
+    _require_like_settings(null, alternative)
+    df = alternative.n_params - null.n_params
+    if null.k > alternative.k or (null.k == alternative.k and df <= 0):
+        order = f"The null has {null.name} and the alternative {alternative.name}: the smaller "
+        return Relation(kind="not-nested", df=df, reason=order + "model must come first.")
+    lists = _lists.has_list(null) or _lists.has_list(alternative)
+    if lists:
+        reason = _lists.why_lists_differ(null, alternative)
+    else:
+        reason = null._settings.block.why_not_within(alternative._settings.block, null.k)
+    if reason:
+        return Relation(kind="not-nested", df=df, reason=reason)
+    notes = dict.fromkeys(null._sample.notes) | {
+        f"With {fit.name}: {note}": None
+        for fit in (null, alternative)
+        for note in fit.notes
+        if note not in null._sample.notes
+    }
+    if null.k == alternative.k:
+        if penalty:
+            raise ValueError(
+                "penalty applies to a test for more components, and both fits have "
+                f"{null.k}. Leave it out."
+            )
+        relate_like = _lists.relate_like_lists if lists else _relate_like_models
+        relation = relate_like(null, alternative, df, tuple(notes))
+        return replace(relation, statistic=_gain_over_searched(null, alternative))
+    test = plan(null, alternative, penalty)
+    if fixed := _lists.relate_fixed(null, test, df, tuple(notes)):
+        return fixed
+    return Relation(
+        kind="unidentified",
+        df=df,
+        reason="An extra component's parameters are unidentified under the null, so no "
+        f"chi-square law holds and the {'penalised ' if test.penalty else ''}statistic is "
+        "calibrated by a parametric bootstrap.",
+        statistic=test.statistic(),
+        notes=tuple(notes),
+    )
+
+
+def _relate_like_models(
+    null: Estimate, alternative: Estimate, df: int, notes: tuple[str, ...]
+) -> Relation:
+    """As many normals, under a freer covariance model."""
+    rows = null.n_obs * null._solution.parameters.weights.min()
+    small = rows < ROWS_PER_PARAMETER * alternative.n_params / null.k
+    doubtful = bool(small or null.constraint_binds or alternative.constraint_binds)
+    return Relation(
+        kind="interior",
+        df=df,
+        small_sample=doubtful,
+        reason="The covariance models are nested"
+        + (", but small or constrained components make the chi-square unsafe." if doubtful
+           else " and the components are large, so the chi-square holds."),
+        notes=notes,
+    )  # fmt: skip
+
+
+def _gain_over_searched(null: Estimate, alternative: Estimate) -> float | None:
+    """The statistic, if the null's own log-likelihood cannot be trusted to give it."""
+    if not null._from_init:
+        return None
+    gain = alternative.loglik - searched(null).loglik
+    if gain < -_LOGLIK_TOLERANCE:
+        raise ValueError(
+            "A full search takes the null above the alternative, which contains it, so the "
+            "alternative missed its maximum. Refit it with a larger n_starts."
+        )
+    return 2.0 * max(gain, 0.0)
+
+
+def plan(null: Estimate, alternative: Estimate, penalty: float | None) -> ComponentTest:
+    """The test of `null` against more components."""
+    require_simulable(null._sample)
+    if with_lists := [fit for fit in (null, alternative) if _lists.has_list(fit)]:
+        default_penalty(with_lists[0]._settings, penalty)
+        return _lists.plan_lists(null, alternative)
+    settings = alternative._settings
+    chosen = replace(settings, constraint=settings.constraint or null._settings.constraint)
+    return ComponentTest(
+        sample=null._sample,
+        null=searched(null),
+        null_settings=null._settings,
+        settings=settings,
+        k=alternative.k,
+        penalty=default_penalty(chosen, penalty),
+    )
+
+
+def default_penalty(settings: Settings, penalty: float | None) -> float:
+    """The caller's, or under the default constraint the block's own."""
+    default = settings.block.default_penalty
+    if penalty and default is None:
+        raise ValueError(
+            "penalty applies only to normal components with no parameter and no `weights` fixed, "
+            "and not under ShrinkingFloor. Leave it out."
+        )
+    if penalty is not None:
+        return real_number("penalty", penalty, 0.0, 1e12)
+    return 0.0 if default is None or settings.constraint else default
+
+
+def _require_like_settings(null: Estimate, alternative: Estimate) -> None:
+    if null.constraint != alternative.constraint:
+        raise ValueError(
+            f"The null was fitted under {null.constraint} and the alternative under "
+            f"{alternative.constraint}. Refit both with the same constraint."
+        )
+    if not np.array_equal(null.resolution, alternative.resolution):
+        raise ValueError(
+            f"The null was fitted with resolution {null.resolution.tolist()} and the alternative "
+            f"with {alternative.resolution.tolist()}. Refit both with the same resolution."
+        )
