@@ -174,8 +174,7 @@ def are_counts(weights: Floats | None) -> bool:
 
 def as_effective_rows(weights: Floats) -> Floats:
     """Sampling weights that sum to the size of an equally precise simple sample (Kish, 1965)."""
-    # Single precision removes what the weights' own scale leaves in the last bits.
-    relative = (weights / weights.max()).astype(np.float32).astype(np.float64)
+    relative = weights / weights.max()
     return np.asarray(relative * (math.fsum(relative) / math.fsum(relative**2)))
 
 

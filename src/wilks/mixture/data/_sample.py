@@ -173,7 +173,9 @@ class Sample:
         for values, shift in zip(self.columns, self.origin - self.centre, strict=False):
             digest.update((values[: self.n_rows] - shift).data)
         if self.frequency is not None:
-            digest.update(self.frequency[: self.n_rows].data)
+            # Single precision drops what the scale of sampling weights leaves in the last bits.
+            precision = np.float64 if self.sampling_weights is None else np.float32
+            digest.update(self.frequency[: self.n_rows].astype(precision).data)
         return digest.hexdigest()
 
     @cached_property
