@@ -212,3 +212,15 @@ def test_select():
     table = covariance.select("y ~ t + x", DATA, subject="id", time="t", structures=listed)
     assert "not identified" in table.to_frame()["note"].iloc[2]
     assert "not identified" in repr(table)
+
+
+def test_tied_responses_lose_no_variation():
+    """Few subjects share each pattern, and all of them tie at some visits."""
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        data = naive.trial(9, seed=seed)
+        data["y"] = np.where(data["t"] == 0, 41.0, data["y"].round())
+        data.loc[data["t"] >= rng.integers(2, 5, 9)[data["id"]], "y"] = np.nan
+        fit = covariance.fit("y ~ arm + t", data, subject="id", time="t", structure="ar1")
+        squares = (fit._solution.layout.y**2).sum()
+        assert squares == pytest.approx((fit._solution.model.study.residuals**2).sum())

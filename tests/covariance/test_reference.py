@@ -64,9 +64,8 @@ def test_statistics_and_pvalues(case):
 
 
 def test_a_variance_beside_another_gets_the_f_test_value():
-    test = wilks.lrt(
-        fit_of("pastes-inner_only-reml"), fit_of("pastes-nested-reml"), n_boot=40_000, rng=0
-    )
+    fits = fit_of("pastes-inner_only-reml"), fit_of("pastes-nested-reml")
+    test = wilks.lrt(*fits, reference="normal", n_boot=40_000, rng=0)
     assert test.pvalue == pytest.approx(0.1926, abs=0.006)
 
 

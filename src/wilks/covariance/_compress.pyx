@@ -34,13 +34,19 @@ def compress(
     cdef Py_ssize_t q_at = 0
     cdef double length, work_done = 0.0
     cdef double* pivot
+    cdef double[::1] floors = np.full(width, NOISE)
     with nogil:
         for g in range(n_patterns):
             n, rank, with_x = bounds[g + 1] - bounds[g], 0, 0
+            # Tied responses leave rounding error that lies along an earlier pivot. As a pivot it
+            # would use up a pseudo-subject, and real variation would be lost.
+            for c in range(p * m, width):
+                pivot = &columns[c, bounds[g]]
+                floors[c] = NOISE * sqrt(dot(pivot, pivot, n))
             for c in range(width):
                 pivot = &columns[c, bounds[g]]
                 length = sqrt(dot(pivot, pivot, n))
-                if rank == counts[g] or length <= (NOISE if c < p * m else 0.0):
+                if rank == counts[g] or length <= floors[c]:
                     continue
                 scale(pivot, 1.0 / length, n, pivot)
                 if with_loadings:
