@@ -39,6 +39,7 @@ OPTIONS = {
     "size_factors": lambda s: ["auto", "total", "tmm", "median-ratio", 2.0, s.by_sample(0.5, 2)],
     "offset": lambda s: [None, s.by_sample(-0.5, 0.5), s.by_count(-1, 1), s.by_count(59, 60)],
     "dispersion": lambda s: ["shared", "cox-reid", "ml", 0.0, 0.3, s.by_gene(0.01, 2)],
+    "dispersion_factors": lambda s: ["auto", s.by_sample(0.5, 4), 1],
     "contrast": lambda s: [None, CONTRAST, ("g", "a", "b")],
     "at": lambda s: [None, {"x": 1.0}, {"x": -2.0}],
     "adjust": lambda s: ["bh", "by", "holm", None],
@@ -162,6 +163,7 @@ def test_the_loglik_is_that_of_the_reported_parameters(seed):
     offset = 0.0 if options["offset"] is None else options["offset"].to_numpy()
     for fit in test.null, test.alternative:
         fitted, alpha = fit.fitted.to_numpy()[1:], fit.dispersion.to_numpy()[1:, None]
+        alpha = alpha * fit.dispersion_factors.to_numpy()
         logs = np.log(2) * fit.coef.to_numpy() @ fit.design.to_numpy().T + offset
         means = (fit.size_factors.to_numpy() * np.exp(logs))[1:]
         # The coefficients shown for a gene with empty groups stand in for infinite ones.
@@ -210,6 +212,10 @@ def is_idle(name, test, other, options):
         return test.seed is None or np.nanmedian(test.pvalue) == 1 / (1 + options["n_boot"])
     if name == "reference":
         return test.reference == other.reference
+    if name == "dispersion_factors":
+        return all((each.alternative.dispersion_factors == 1).all() for each in (test, other)) or (
+            isinstance(options["dispersion"], float) and options["dispersion"] == 0
+        )
     if name == "dispersion":
         return any("too few to share" in note for note in test.notes + other.notes)
     if name == "size_factors":

@@ -67,7 +67,7 @@ def test_integrated_pvalues(groups, step):
     for rank in range(30, 400, 90):
         gene, grid = active[rank], np.arange(-12, 4, step)
         expected = naive.integrated_pvalue(y.to_numpy()[gene], *designs, *priors[:, rank], grid)
-        assert test.pvalue[gene] == pytest.approx(expected, rel=0.05)
+        assert test.unguarded_pvalue[gene] == pytest.approx(expected, rel=0.05)
 
 
 def exact_statistic(a, b, alpha):

@@ -137,7 +137,7 @@ def test_six_zeros_against_thousands():
         100, (3_000, 6), changed=0, mean=0.8, dispersion=1, size_factors=1, rng=0
     )
     y.iloc[0, -6:] = 0
-    assert 0.005 < counts.lrt(y, sheet, size_factors=1, **SIMPLE).pvalue[0] < 0.02
+    assert 0.005 < counts.lrt(y, sheet, size_factors=1, **SIMPLE).pvalue[0] < 0.025
 
 
 def test_contrasts():

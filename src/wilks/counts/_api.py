@@ -4,17 +4,20 @@ import os
 import re
 from collections.abc import Hashable, Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from wilks._arguments import Seed, choice
+from wilks._arrays import Floats
 from wilks._design import Design, read_contrast, read_design
 from wilks._text import listed
 from wilks._warnings import DataWarning, warn
 from wilks.counts._batch import group_samples
 from wilks.counts._dispersion import estimate_dispersions, read_dispersion
 from wilks.counts._experiment import Experiment, read_experiment
+from wilks.counts._factors import read_factors, with_estimated_factors
 from wilks.counts._fit import CountFit
 from wilks.counts._hypothesis import difference, form_hypothesis
 from wilks.counts._normalise import METHODS
@@ -42,6 +45,7 @@ def lrt(
     size_factors: Any = "auto",
     offset: Any = None,
     dispersion: Any = "shared",
+    dispersion_factors: Any = "auto",
     adjust: str | None = "bh",
     reference: str = "auto",
     n_boot: int = DEFAULT_N_BOOT,
@@ -70,7 +74,8 @@ def lrt(
         "bh", "by", "holm" or None.
     reference
         "integrated", "chi2" or "bootstrap". "auto" integrates over shared dispersions, uses the
-        chi-square with fixed ones, and otherwise simulates unless the sample is large.
+        chi-square with fixed ones, and otherwise simulates unless the sample is large. Only
+        "auto" guards against heavy tails and estimates dispersion factors.
     n_boot, rng, executor, stop_early, checkpoint
         For a bootstrap, as in `wilks.lrt`. `n_boot` is the most replicates of any gene.
     """
@@ -100,7 +105,10 @@ def lrt(
         tested = named if null is None else difference(design, null)
         assert tested is not None
         hypothesis = form_hypothesis(design, tested, named)
-        fitted = _fit(experiment, design, dispersion, workers)
+        factors = read_factors(dispersion_factors, experiment)
+        if factors is None and options.is_textbook:
+            factors = experiment.dispersion_factors
+        fitted = _fit(experiment, design, dispersion, factors, workers)
     return fitted._test(hypothesis, null, options)
 
 
@@ -113,6 +121,7 @@ def fit(
     size_factors: Any = "auto",
     offset: Any = None,
     dispersion: Any = "shared",
+    dispersion_factors: Any = "auto",
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> CountFit:
@@ -136,6 +145,9 @@ def fit(
         factors that are named or given apply on top of it.
     dispersion
         "shared" (moderated across genes), "cox-reid", "ml", or fixed values; zero is Poisson.
+    dispersion_factors
+        What multiplies every gene's dispersion in each sample. With shared dispersions, "auto"
+        estimates them for groups and samples that are noisier than the rest. 1 treats all alike.
     n_jobs
         The number of threads; by default, the cores available. It never changes the result.
     progress
@@ -143,7 +155,9 @@ def fit(
     """
     with GeneWorkers(n_jobs, progress) as workers:
         experiment = read_experiment(y, samples, layer, size_factors, offset, workers)
-        return _fit(experiment, _read_design(design, experiment, "design"), dispersion, workers)
+        read = _read_design(design, experiment, "design")
+        factors = read_factors(dispersion_factors, experiment)
+        return _fit(experiment, read, dispersion, factors, workers)
 
 
 def size_factors(
@@ -162,8 +176,17 @@ def size_factors(
     )
 
 
-def _fit(experiment: Experiment, design: Design, dispersion: Any, workers: GeneWorkers) -> CountFit:
+def _fit(
+    experiment: Experiment,
+    design: Design,
+    dispersion: Any,
+    factors: Floats | None,
+    workers: GeneWorkers,
+) -> CountFit:
     dispersions = read_dispersion(dispersion, experiment)
+    finds_factors = factors is None and dispersions == "shared"
+    if factors is not None:
+        experiment = replace(experiment, dispersion_factors=factors)
     if isinstance(dispersions, str):
         if design.rank == len(design.basis):
             raise ValueError(
@@ -171,10 +194,14 @@ def _fit(experiment: Experiment, design: Design, dispersion: Any, workers: GeneW
                 "the dispersion cannot be estimated. Use a smaller design, "
                 "or give a value such as dispersion=0.1."
             )
+        if finds_factors:
+            experiment = with_estimated_factors(experiment, design)
         groups = group_samples(design.matrix, design.basis)
         dispersions = estimate_dispersions(experiment.batch, groups, dispersions, workers)
     wanted_sharing = isinstance(dispersion, str) and dispersion.strip().lower() == "shared"
-    return CountFit(experiment, design, dispersions, workers.settings, wanted_sharing)
+    return CountFit(
+        experiment, design, dispersions, workers.settings, wanted_sharing, finds_factors
+    )
 
 
 def _read_design(design: Any, experiment: Experiment, name: str) -> Design:

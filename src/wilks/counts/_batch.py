@@ -50,7 +50,10 @@ def _fill_blocks(values: Any) -> Any:
 
 def to_blocks(*slots: Floats) -> Floats:
     """Arrays over genes, as the slots of blocks."""
-    return np.stack([_fill_blocks(slot).reshape(-1, GENES) for slot in slots], axis=1)
+    filled = np.empty((len(slots), -(-len(slots[0]) // GENES) * GENES))
+    filled[:, : len(slots[0])] = slots
+    filled[:, len(slots[0]) :] = filled[:, len(slots[0]) - 1, None]
+    return np.ascontiguousarray(filled.reshape(len(slots), -1, GENES).transpose(1, 0, 2))
 
 
 def from_blocks(blocks: Floats, genes: int) -> Floats:
@@ -81,6 +84,7 @@ class Batch:
     rows: Integers
     exposure_rows: Integers
     totals: Floats
+    factors: Floats  # of the dispersion, by sample
     omitted: Integers | None = None
 
     def __len__(self) -> int:
@@ -125,13 +129,14 @@ class Batch:
         rows, exposure_rows = _fill_blocks(self.rows), _fill_blocks(self.exposure_rows)
         omitted = np.full(len(rows), -1) if self.omitted is None else _fill_blocks(self.omitted)
         counts, n_blocks = self.table.values, len(rows) // GENES
+        factors = np.append(self.factors[groups.order], 0.0)
 
         effort = 30 * n + (n_groups + p) * p * p + 300
 
         def task(blocks: slice) -> None:
             genes = slice(blocks.start * GENES, blocks.stop * GENES)
             work, stop = padded_zeros(1, work_slots(n, n_groups, p) * GENES)[0], np.zeros(1)
-            samples = self.exposure, exposure_rows[genes], omitted[genes]
+            samples = self.exposure, exposure_rows[genes], omitted[genes], factors
             call = partial(
                 kernel, Job(counts, rows[genes], *samples, *groups, work, stop), *options
             )

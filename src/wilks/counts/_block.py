@@ -31,6 +31,7 @@ class Job(NamedTuple):
     exposure: Any  # (1 or more, samples)
     exposure_rows: Any
     omitted: Any  # for each of `rows`, a sample to leave out, or -1
+    factors: Any  # of the dispersion, by sample as in `order`, and then a zero
     order: Any  # the samples, group by group
     bounds: Any  # group g is order[bounds[g] : bounds[g + 1]]
     design: Any  # (groups, p), with columns that are orthonormal over the samples
@@ -46,6 +47,7 @@ class Block(NamedTuple):
     width: Any
     bounds: Any
     design: Any
+    factors: Any  # plain numbers, by sample
     y: Any  # by sample
     exposure: Any
     rate: Any  # by group
@@ -128,7 +130,7 @@ def open_block(job: Any, index: int) -> Any:
                 y[i * GENES + lane] = 0.0 if absent else counts[order[i]]
                 exposure[i * GENES + lane] = NO_EXPOSURE if absent else exposures[order[i]]
     return Block(
-        n, groups, width, advance(job.bounds, 0), design, y, exposure,
+        n, groups, width, advance(job.bounds, 0), design, advance(job.factors, 0), y, exposure,
         by_group, advance(by_group, groups * GENES), advance(by_group, 2 * groups * GENES),
         advance(by_group, 3 * groups * GENES), advance(by_group, 4 * groups * GENES),
         beta, advance(beta, room), advance(beta, 2 * room), advance(beta, 3 * room),

@@ -45,10 +45,11 @@ class GeneBootstrap:
         means = batch.subset(genes).exposures() * self.null_rates.of(genes)
         source = np.repeat(np.arange(len(genes)), stop - start)
         keys = ((batch.rows[genes, None] << 32) + np.arange(start, stop)).ravel().astype(np.uint64)
-        counts = draw_counts(means, self.null_dispersions[genes], source, seed, keys)
+        counts = draw_counts(means, self.null_dispersions[genes], batch.factors, source, seed, keys)
         rows, totals = np.arange(len(counts)), counts.sum(axis=1)
+        exposure_rows = batch.exposure_rows[genes[source]]
         replicates = Batch(
-            Table(counts), batch.exposure, rows, batch.exposure_rows[genes[source]], totals
+            Table(counts), batch.exposure, rows, exposure_rows, totals, batch.factors
         )
         refitted = self.dispersions.again(replicates, genes[source], hypothesis.groups, alone)
         found = hypothesis.statistics(replicates, refitted, alone)

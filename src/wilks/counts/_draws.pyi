@@ -4,5 +4,10 @@ from numpy.typing import NDArray
 from wilks._arrays import Floats, Integers
 
 def draw_counts(
-    means: Floats, dispersions: Floats, genes: Integers, seed: int, keys: NDArray[np.uint64]
+    means: Floats,
+    dispersions: Floats,
+    factors: Floats,
+    genes: Integers,
+    seed: int,
+    keys: NDArray[np.uint64],
 ) -> Floats: ...

@@ -115,7 +115,7 @@ def _measure_influence(b: Any, p: int, alpha: Any, own: Any, cooks: Any, keep: b
         rate, variance = get(b.rate, g), variance_of(b, advance(b.design, g * b.width), 0, p)
         for i in range(b.bounds[g], b.bounds[g + 1]):
             mean = get(b.exposure, i) * rate
-            error, damping = get(b.y, i) - mean, 1.0 / (1.0 + alpha * mean)
+            error, damping = get(b.y, i) - mean, 1.0 / (1.0 + alpha * b.factors[i] * mean)
             free = 1.0 - variance * mean * damping
             shift = error * damping / free
             # A sample with its own coefficient has no residual to judge it by.

@@ -145,6 +145,18 @@ class Rates:
         return np.asarray(np.exp(np.minimum(logs, LARGEST_LOG)) * self.live[self.patterns[genes]])
 
 
+def live_groups(
+    batch: Batch, groups: Groups, p: int, live_samples: Floats, workers: GeneWorkers
+) -> Floats:
+    """Shape (groups, genes): zero where a fit of the first `p` columns leaves a group empty."""
+    live = np.ones((len(groups.design), len(batch)))
+    if (edge := np.flatnonzero(live_samples < len(groups.order))).size:
+        leading = groups._replace(design=groups.design[:, :p].copy())
+        found = _describe_empty(batch.subset(edge), leading, np.zeros((0, p)), len(live), workers)
+        live[:, edge] = found[0]
+    return live
+
+
 def fitted_rates(batch: Batch, groups: Groups, fitted: Estimates, workers: GeneWorkers) -> Rates:
     """The rates of a fit of the whole design, which are exactly zero in empty groups."""
     n_groups, p = groups.design.shape

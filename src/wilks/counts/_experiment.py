@@ -28,11 +28,13 @@ class Experiment:
     active: Integers
     size_factors: Floats
     exposure: Floats  # (1 or genes, samples): size factors times exp(offset)
+    dispersion_factors: Floats
     notes: tuple[str, ...]
 
     @property
     def batch(self) -> Batch:
-        return Batch(self.table, self.exposure, self.active, self.active, self.totals[self.active])
+        genes = self.active, self.active, self.totals[self.active]
+        return Batch(self.table, self.exposure, *genes, self.dispersion_factors)
 
     def for_every_gene(self, values: NDArray[Any], otherwise: float = np.nan) -> NDArray[Any]:
         """Values (..., active genes) in the table's order, with `otherwise` for the rest."""
@@ -64,6 +66,7 @@ class Experiment:
             self,
             arrangement=replace(self.arrangement, sheet=sheet),
             size_factors=self.size_factors[picks],
+            dispersion_factors=self.dispersion_factors[picks],
             exposure=np.ascontiguousarray(self.exposure[:, picks]),
         ).with_counts(self.table.take(samples=picks))
 
@@ -121,5 +124,6 @@ def read_experiment(
         active=active,
         size_factors=exposure.size_factors,
         exposure=exposure.values,
+        dispersion_factors=np.ones(table.shape[1]),
         notes=(*exposure.notes, *arrangement.notes),
     )

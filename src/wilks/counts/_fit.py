@@ -24,6 +24,7 @@ from wilks.counts._estimates import (
     log2_contrasts,
 )
 from wilks.counts._experiment import Experiment
+from wilks.counts._factors import describe_factors, with_estimated_factors
 from wilks.counts._hypothesis import Hypothesis, difference, form_hypothesis
 from wilks.counts._layout import MOST_DENSE_VALUES
 from wilks.counts._result import CountTest
@@ -49,7 +50,7 @@ class CountFingerprint(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CountFit(HasCriteria, Displayed):
-    """One model for each gene, with variance mean + dispersion * mean^2.
+    """One model for each gene, with variance mean + dispersion * factor * mean^2.
 
     Numbers are arrays over `genes`, and tables have genes in their rows.
     """
@@ -59,7 +60,8 @@ class CountFit(HasCriteria, Displayed):
     _dispersions: Dispersions
     _settings: Settings
     _wanted_sharing: bool = False
-    _borrowed: bool = False  # the dispersions are those of a larger model
+    _finds_factors: bool = False  # the dispersion factors are estimates
+    _borrowed: bool = False  # the dispersions are those of another model
 
     @property
     def name(self) -> str:
@@ -92,6 +94,16 @@ class CountFit(HasCriteria, Displayed):
             values = np.where(lacks_dispersion(self._dispersions, self._estimates), np.nan, values)
         values = self._experiment.for_every_gene(values)
         return pd.Series(values, self.genes, name="dispersion")
+
+    @property
+    def dispersion_factors(self) -> pd.Series:
+        """What multiplies every gene's dispersion in each sample."""
+        factors = self._experiment.dispersion_factors.copy()
+        return pd.Series(factors, self.samples, name="dispersion_factor")
+
+    @property
+    def _has_factors(self) -> bool:
+        return bool((self._experiment.dispersion_factors != 1).any())
 
     @property
     def _means(self) -> Floats:
@@ -179,6 +191,14 @@ class CountFit(HasCriteria, Displayed):
         values = np.where(self._estimates.failed, np.nan, self._estimates.loglik)
         return frozen(self._experiment.for_every_gene(values, 0.0))
 
+    @cached_property
+    def loglik_constant(self) -> Floats | float:
+        """The gain from estimated dispersion factors, which is no evidence about a gene's means."""
+        if not (self._finds_factors and self._has_factors):
+            return 0.0
+        with GeneWorkers(*self._settings) as workers:
+            return frozen(self.loglik - self._without_factors(workers).loglik)
+
     @property
     def n_params(self) -> int:
         """For each gene: its coefficients, and its dispersion unless that was given."""
@@ -216,6 +236,8 @@ class CountFit(HasCriteria, Displayed):
                 f"Fewer than {FEWEST_TO_SHARE} genes have ten reads, too few to share dispersions, "
                 "so each has its own Cox-Reid estimate."
             )
+        if self._finds_factors:
+            notes += describe_factors(self._experiment)
         if self._looks_poisson():
             notes.append(
                 "The samples vary no more than Poisson noise, as technical replicates and copies "
@@ -276,7 +298,9 @@ class CountFit(HasCriteria, Displayed):
     def simulate(self, rng: Seed | None = None) -> pd.DataFrame:
         """Counts drawn from the fit."""
         dispersions = self._experiment.for_every_gene(self._dispersions.values, 0.0)
-        return draw_table(self.fitted, dispersions, seed_from(rng))
+        return draw_table(
+            self.fitted, dispersions, self._experiment.dispersion_factors, seed_from(rng)
+        )
 
     def refit(self, data: Any) -> "CountFit":
         """The same model and size factors, for other counts.
@@ -293,9 +317,13 @@ class CountFit(HasCriteria, Displayed):
                 self._experiment.for_every_gene(self._dispersions.values, 0.0)[experiment.active],
             )
         else:
+            if self._finds_factors:
+                experiment = with_estimated_factors(experiment, design)
             groups = group_samples(design.matrix, design.basis)
             dispersions = estimate_dispersions(experiment.batch, groups, method, GeneWorkers(1))
-        return CountFit(experiment, design, dispersions, _QUIET, self._wanted_sharing)
+        return CountFit(
+            experiment, design, dispersions, _QUIET, self._wanted_sharing, self._finds_factors
+        )
 
     @property
     def estimates(self) -> pd.Series:
@@ -324,7 +352,8 @@ class CountFit(HasCriteria, Displayed):
         # Counts that equal their means have these very estimates.
         experiment = experiment.with_counts(self.fitted.to_numpy()[:, picks])
         values = self._experiment.for_every_gene(self._dispersions.values, 0.0)[experiment.active]
-        return CountFit(experiment, design, Dispersions(self._dispersions.method, values), _QUIET)
+        dispersions = Dispersions(self._dispersions.method, values)
+        return CountFit(experiment, design, dispersions, _QUIET, _finds_factors=self._finds_factors)
 
     def _with_samples(self, picks: Any) -> tuple[Experiment, Design]:
         self._require_room()
@@ -339,6 +368,8 @@ class CountFit(HasCriteria, Displayed):
         treatment = self._dispersions.method
         if treatment == "fixed":
             treatment = hashlib.sha256(self._dispersions.values.tobytes()).hexdigest()
+        if self._has_factors and not self._finds_factors:
+            treatment += hashlib.sha256(self._experiment.dispersion_factors.tobytes()).hexdigest()
         return CountFingerprint(
             self._experiment.table.digest, self._experiment.exposure_digest, treatment
         )
@@ -367,7 +398,10 @@ class CountFit(HasCriteria, Displayed):
         n_jobs = self._settings.n_jobs if asked[0] is None else asked[0]
         progress = self._settings.progress if asked[1] is None else asked[1]
         with GeneWorkers(n_jobs, progress) as workers:
-            fit = self._with_own_dispersions(workers)
+            if options.is_textbook and self._finds_factors:
+                fit = self._without_factors(workers)
+            else:
+                fit = self._with_own_dispersions(workers)
             identity = partial(identify, "counts", fit)
             findings, dispersions = run_test(
                 fit._experiment, fit._dispersions, hypothesis, options, workers, identity
@@ -383,5 +417,15 @@ class CountFit(HasCriteria, Displayed):
         method = self._dispersions.method
         if not self._borrowed or method == "fixed":
             return self
-        own = estimate_dispersions(self._experiment.batch, self._groups, method, workers)
-        return replace(self, _dispersions=own, _borrowed=False)
+        experiment = self._experiment
+        if self._finds_factors:
+            experiment = with_estimated_factors(experiment, self._design)
+        own = estimate_dispersions(experiment.batch, self._groups, method, workers)
+        return replace(self, _experiment=experiment, _dispersions=own, _borrowed=False)
+
+    def _without_factors(self, workers: GeneWorkers) -> "CountFit":
+        """The fit that `dispersion_factors=1` gives."""
+        experiment = replace(self._experiment, dispersion_factors=np.ones(self.n_obs))
+        stale = self._borrowed or self._has_factors
+        alike = replace(self, _experiment=experiment, _finds_factors=False, _borrowed=stale)
+        return alike._with_own_dispersions(workers)

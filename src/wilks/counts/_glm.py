@@ -41,13 +41,18 @@ def saturated(b: Any, alpha: Any, complete: bool) -> Any:
 
     Loader's (2000) form, in which nothing large cancels.
     """
-    size = 1.0 / alpha
-    at_zero, loglik, product = stirling_error(size), every(0.0), every(1.0)
+    own = size = at_zero = alpha
+    factor, loglik, product = 0.0, every(0.0), every(1.0)
     for i in range(0 if stopped(b) else b.n):
+        if b.factors[i] != factor:
+            factor = b.factors[i]
+            own = alpha * factor
+            size = 1.0 / own
+            at_zero = stirling_error(size)
         y = get(b.y, i)
         positive = y > 1e-30
         if anywhere(positive):
-            product *= 1.0 + alpha * y
+            product *= 1.0 + own * y
             y = where(positive, y, 1.0)
             term = stirling_error(y + size) - at_zero
             if complete:
@@ -60,7 +65,8 @@ def saturated(b: Any, alpha: Any, complete: bool) -> Any:
 
 
 @jit(helper=True)
-def _set_rates(b: Any, p: int) -> None:
+def set_rates(b: Any, p: int) -> None:
+    """Each group's rate at `beta`; zero unless it is `live`."""
     for g in range(b.groups):
         log_rate = minimum(maximum(predict(b, p, g, b.beta), -LARGEST_LOG), LARGEST_LOG)
         put(b.rate, g, get(b.live, g) * exp(log_rate))
@@ -100,17 +106,20 @@ def _evaluate(b: Any, alpha: Any) -> Any:
         rate, score, weight = get(b.rate, g), every(0.0), every(0.0)
         for i in range(b.bounds[g], b.bounds[g + 1]):
             y, mean = get(b.y, i), get(b.exposure, i) * rate
-            damping = 1.0 / (1.0 + alpha * mean)
-            pull, ratio = (y - mean) * damping, (1.0 + alpha * y) * damping
+            own = alpha * b.factors[i]
+            damping = 1.0 / (1.0 + own * mean)
+            pull, ratio = (y - mean) * damping, (1.0 + own * y) * damping
             score += pull
             weight += mean * ratio * damping
             deviance += where(y > 0.0, y * log_ratio(y, mean * ratio, pull), 0.0)
-            excess += alpha * pull * product
+            excess += own * pull * product
             product *= ratio
-            if i % _FACTORS == _FACTORS - 1 or i == b.n - 1 or anywhere(product < 1e-100):
+            ends = b.factors[i + 1] != b.factors[i]
+            if i % _FACTORS == _FACTORS - 1 or ends or anywhere(product < 1e-100):
                 # `excess` is the product less one, unless larger terms have cancelled in it.
                 exact = abs(product - 1.0 - excess) < 1e-14
-                logs += log_ratio(product, 1.0, where(exact, excess, product - 1.0))
+                excess = where(exact, excess, product - 1.0)
+                logs += log_ratio(product, 1.0, excess) * (1.0 / b.factors[i])
                 product, excess = every(1.0), every(0.0)
         put(b.score, g, score)
         put(b.weight, g, weight)
@@ -127,7 +136,7 @@ def maximise(b: Any, p: int, alpha: Any, tolerance: float, relative: float) -> t
     best, result, status = every(math.inf), every(math.inf), every(NOT_CONVERGED)
     for iteration in range(_MOST_ITERATIONS):
         active = status == NOT_CONVERGED
-        _set_rates(b, p)
+        set_rates(b, p)
         if stopped(b) or not anywhere(active):
             break
         deviance = _evaluate(b, alpha)
@@ -173,7 +182,7 @@ def inform(b: Any, p: int, alpha: Any) -> Any:
         rate, weight = get(b.rate, g), every(0.0)
         for i in range(b.bounds[g], b.bounds[g + 1]):
             mean = get(b.exposure, i) * rate
-            weight += maximum(mean / (1.0 + alpha * mean), least)
+            weight += maximum(mean / (1.0 + alpha * b.factors[i] * mean), least)
         put(b.weight, g, get(b.live, g) * weight)
     lost = every(0.0)
     if any_empty(b):

@@ -47,6 +47,7 @@ class Statistics:
 class Hypothesis:
     """The full design in an orthonormal basis whose first `reduced` columns span the null's."""
 
+    matrix: Floats  # in the caller's columns
     basis: Floats
     groups: Groups
     reduced: int
@@ -115,6 +116,7 @@ def form_hypothesis(
         )
     basis = design.basis @ rotation
     return Hypothesis(
+        matrix=design.matrix,
         basis=basis,
         groups=group_samples(design.matrix, basis),
         reduced=design.rank - directions.shape[1],

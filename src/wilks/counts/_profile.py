@@ -247,7 +247,7 @@ def _bartlett_factor(b: Any, reduced: int, df: Any, alpha: Any) -> Any:
         rate, shape = get(b.rate, g), every(0.0)
         for i in range(b.bounds[g], b.bounds[g + 1]):
             mean = get(b.exposure, i) * rate
-            a = alpha * mean
+            a = alpha * b.factors[i] * mean
             total += get(b.y, i)
             term = mean * (1.0 + a + a * a) / ((1.0 + a) * (1.0 + a) * (1.0 + a))
             shape += where(mean > 1e-3, term, 0.0)

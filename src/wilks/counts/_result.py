@@ -21,6 +21,7 @@ STATUSES = (
     "undetermined",
 )
 _GENES_PRINTED = 5
+_NOT_PRINTED = ["df", "dispersion", "unguarded_pvalue"]
 
 
 class _Fit(Protocol):
@@ -50,6 +51,8 @@ class Findings:
 
     statistic: Floats
     pvalue: Floats
+    unguarded_pvalue: Floats
+    guarded: bool
     padj: Floats
     df: int
     reference: str
@@ -77,6 +80,9 @@ class CountTest(Findings, Displayed, Generic[Fit]):
         Twice the log-likelihood gain, or the Wald statistic, at the reported dispersion.
     pvalue, padj
         `padj` is NaN for genes that `status` leaves out of the adjustment.
+    guarded, unguarded_pvalue
+        Whether small p-values were checked by rearranging the samples, and what `reference` gave
+        before that.
     df
         Of the hypothesis. Empty groups can leave a gene fewer, which `to_frame` shows.
     comparisons
@@ -89,7 +95,8 @@ class CountTest(Findings, Displayed, Generic[Fit]):
     alternative: Fit
 
     def __post_init__(self) -> None:
-        for array in self.statistic, self.pvalue, self.padj, self._changes, self._errors:
+        pvalues = self.pvalue, self.unguarded_pvalue, self.padj
+        for array in self.statistic, *pvalues, self._changes, self._errors:
             frozen(array)
 
     @property
@@ -142,6 +149,8 @@ class CountTest(Findings, Displayed, Generic[Fit]):
             "padj": self.padj,
             "status": self.status,
         }
+        if self.guarded:
+            columns["unguarded_pvalue"] = self.unguarded_pvalue
         frame = pd.DataFrame(columns, index=self.genes)
         frame.attrs["comparisons"] = self.comparisons
         return frame
@@ -152,13 +161,13 @@ class CountTest(Findings, Displayed, Generic[Fit]):
         leaders = frame.iloc[np.argsort(self.pvalue, kind="stable")[:_GENES_PRINTED]]
         blocks = [
             f"{counted(len(frame), 'gene')}, {counted(self.alternative.n_obs, 'sample')}, "
-            f"{self.df} df, {self.reference} p-values",
+            f"{self.df} df, {'guarded ' if self.guarded else ''}{self.reference} p-values",
             f"{np.count_nonzero(self.padj <= 0.05):,} with padj at most 0.05 "
             f"({self._adjust.upper()})",
             "status: " + ", ".join(f"{n:,} {name}" for name, n in tallies.items() if n),
             "log2 fold change: " + "; ".join(self.comparisons),
             *self.alternative._describe_baselines(),
-            shown(leaders.drop(columns=["df", "dispersion"]), float_format="%.3g"),
+            shown(leaders.drop(columns=_NOT_PRINTED, errors="ignore"), float_format="%.3g"),
         ]
         kind = "Wald" if self._by_wald else "Likelihood-ratio"
         title = f"{kind} tests: {self.null.name} against {self.alternative.name}"

@@ -77,7 +77,7 @@ def simulate(
     expected = np.outer(means, depths)
     expected[:, n - sizes[-1] :] *= 2.0 ** changes[:, None]
     counts = draw_table(
-        pd.DataFrame(expected, genes, samples.index), dispersions, seed_from(generator)
+        pd.DataFrame(expected, genes, samples.index), dispersions, np.ones(n), seed_from(generator)
     )
     truth = pd.DataFrame(
         {"mean": means, "dispersion": dispersions, "log2_fold_change": changes}, genes
@@ -85,11 +85,13 @@ def simulate(
     return Simulation(counts, samples, truth)
 
 
-def draw_table(means: pd.DataFrame, dispersions: Floats, seed: int) -> pd.DataFrame:
-    """Counts with these means (genes by samples) and dispersions."""
+def draw_table(
+    means: pd.DataFrame, dispersions: Floats, factors: Floats, seed: int
+) -> pd.DataFrame:
+    """Counts with these means (genes by samples), genes' dispersions and samples' factors."""
     genes = np.arange(len(means))
     counts = draw_counts(
-        np.ascontiguousarray(means), dispersions, genes, seed, genes.astype(np.uint64)
+        np.ascontiguousarray(means), dispersions, factors, genes, seed, genes.astype(np.uint64)
     )
     if not counts.max() <= LARGEST_COUNT:
         raise ValueError(

@@ -15,6 +15,7 @@ from wilks.counts._dispersion import Dispersions
 from wilks.counts._estimates import lacks_dispersion, log2_contrasts
 from wilks.counts._experiment import Experiment
 from wilks.counts._glm import ON_BOUNDARY
+from wilks.counts._guard import guard
 from wilks.counts._hypothesis import Hypothesis
 from wilks.counts._outliers import STANDS_ALONE, retest_without_wild_counts
 from wilks.counts._result import STATUSES, Findings
@@ -35,6 +36,10 @@ _REASONS = {
     "bootstrap": "The statistic is calibrated by simulating each gene from its reduced fit.",
     "chi2": "The statistic is read off the chi-square, which takes the dispersion as known.",
 }
+_GUARDED = (
+    " Real counts have heavier tails than the model's, so a small p-value is raised where "
+    "rearranging the samples does not bear it out."
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,6 +50,11 @@ class TestOptions:
     rng: Seed | None
     enough_hits: int
     execution: Execution
+
+    @property
+    def is_textbook(self) -> bool:
+        """A named reference gets neither the guard nor estimated dispersion factors."""
+        return self.reference != "auto"
 
 
 def read_options(
@@ -114,6 +124,11 @@ def run_test(
     )
     if reference == "integrated":
         pvalues[wild] = np.fmax(pvalues[wild], without)
+    unguarded, guarded = pvalues, None
+    if not options.is_textbook and dispersions.method != "fixed":
+        guarded = guard(hypothesis, batch, dispersions.values, statistics, pvalues, workers)
+    if guarded is not None:
+        pvalues = guarded
 
     # Were all its reads in one half of the samples, such a gene would still fail Bonferroni's test.
     sparse = batch.totals < np.log2(40 * len(batch))
@@ -138,7 +153,7 @@ def run_test(
         workers,
         hypothesis.reduced,
     )
-    if at_floor := np.count_nonzero(pvalues[replicates > 0] == 1 / (1 + options.n_boot)):
+    if at_floor := np.count_nonzero(unguarded[replicates > 0] == 1 / (1 + options.n_boot)):
         notes.append(
             f"The p-value is at its floor of 1/{options.n_boot + 1:,} for "
             f"{counted(int(at_floor), 'gene')}. Raise n_boot to lower the floor."
@@ -147,10 +162,12 @@ def run_test(
     findings = Findings(
         statistic=spread(np.where(failed | undetermined, np.nan, statistics.values), 0.0),
         pvalue=spread(pvalues),
+        unguarded_pvalue=spread(unguarded),
+        guarded=guarded is not None,
         padj=spread(multiplicity.adjust(adjustable, options.adjust)),
         df=hypothesis.df,
         reference=reference,
-        reason=_REASONS[reference],
+        reason=_REASONS[reference] + ("" if guarded is None else _GUARDED),
         comparisons=hypothesis.labels,
         n_replicates=spread(replicates, 0),
         seed=seed,
