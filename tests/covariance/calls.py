@@ -12,7 +12,7 @@ from scipy import linalg
 
 from tests.covariance import naive
 from wilks import covariance
-from wilks.covariance.structures import NAMES
+from wilks._structures.definitions import NAMES
 
 PARTS = ("independent", "cs", "ar1", "arh1", "toeplitz", "exponential", "unstructured", "own")
 # Beside the others, random effects are not identified.

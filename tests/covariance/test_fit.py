@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 from tests.covariance import naive
 from wilks import covariance
-from wilks.covariance.structures import NAMES
+from wilks._structures.definitions import NAMES
 
 TIMES = np.array([0, 1, 2.5, 3])
 DATA = naive.trial(30, TIMES, missing=0.15)

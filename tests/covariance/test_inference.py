@@ -8,7 +8,7 @@ from scipy import optimize, stats
 import wilks
 from tests.covariance import naive
 from wilks import covariance
-from wilks.covariance._satterthwaite import joint_df
+from wilks.covariance.effects._satterthwaite import joint_df
 
 
 def fit(data, formula="y ~ arm * C(t)", **options):

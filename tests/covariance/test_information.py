@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from wilks import covariance
-from wilks.covariance._layout import LINKS
+from wilks.covariance.dense._layout import LINKS
 
 
 def walks(n, m, dropout, missing):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.covariance import naive
 from wilks import covariance
-from wilks.covariance.structures import NAMES
+from wilks._structures.definitions import NAMES
 
 DATA = naive.trial(30, missing=0.1)
 LABELS = DATA["t"].map({0: "V1", 1: "V2", 2: "V10", 3: "V11"})

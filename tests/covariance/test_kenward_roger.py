@@ -13,9 +13,9 @@ from tests.covariance.test_fit import MovingAverage
 from tests.reference import needs_reference, read_table
 from wilks import covariance
 from wilks._compiled import threads
-from wilks.covariance import _errors
-from wilks.covariance._kenward_roger import f_law
-from wilks.covariance.structures import NAMES
+from wilks._structures.definitions import NAMES
+from wilks.covariance.effects import _errors
+from wilks.covariance.effects._kenward_roger import f_law
 
 DATA = naive.trial(24, missing=0.15, seed=1).dropna()
 X = np.column_stack([np.ones(len(DATA)), DATA["t"], DATA["x"]])

@@ -10,9 +10,9 @@ from tests.covariance import naive
 from tests.covariance.test_lrt import cached, fit
 from tests.reference import needs_reference, read_table
 from wilks import covariance
-from wilks.covariance._pair import Pair
-from wilks.covariance._scores import Scores
 from wilks.covariance._solve import own_view
+from wilks.covariance.dense._scores import Scores
+from wilks.covariance.testing._pair import Pair
 from wilks.inference.combining import combine
 
 

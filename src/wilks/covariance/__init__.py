@@ -1,9 +1,9 @@
 """Linear models of repeated measures: fit covariance structures, and choose among them."""
 
+from wilks._structures.definitions import BlockDiagonal, Kronecker, Structure, VarianceComponents
 from wilks.covariance._api import fit, fit_wide, select
 from wilks.covariance._fit import CovarianceFit
-from wilks.covariance._wald import WaldTest
-from wilks.covariance.structures import BlockDiagonal, Kronecker, Structure, VarianceComponents
+from wilks.covariance.effects._wald import WaldTest
 
 __all__ = [
     "BlockDiagonal",

@@ -7,15 +7,15 @@ from typing import Any
 
 from wilks._arguments import choice, whole_number
 from wilks._progress import progress_bar
+from wilks._structures.definitions import CROSSED, NAMES, Structure, read_structure
 from wilks._text import listed
 from wilks._warnings import ConvergenceWarning, warn
-from wilks.covariance._errors import read_errors
 from wilks.covariance._fit import CovarianceFit
-from wilks.covariance._model import Model, mentioned_columns, read_model
 from wilks.covariance._solve import MAX_ITER, solve
-from wilks.covariance._study import read_study, read_table
-from wilks.covariance._wide import read_wide
-from wilks.covariance.structures import CROSSED, NAMES, Structure, read_structure
+from wilks.covariance.effects._errors import read_errors
+from wilks.covariance.model._model import Model, mentioned_columns, read_model
+from wilks.covariance.model._study import read_study, read_table
+from wilks.covariance.model._wide import read_wide
 from wilks.inference import Comparison, compare
 from wilks.inference.criteria import CRITERIA
 

@@ -13,15 +13,16 @@ from wilks._arrays import Floats, spread_picks
 from wilks._design import contains, read_contrast
 from wilks._design.grid import At
 from wilks._text import Displayed, counted, shown, summary
-from wilks.covariance import _matrices, _means, _notes, _rows
-from wilks.covariance._errors import KENWARD_ROGER, default_errors, is_slow
-from wilks.covariance._model import Model
-from wilks.covariance._nesting import relate
-from wilks.covariance._pair import Pair
+from wilks.covariance import _matrices, _notes, _rows
 from wilks.covariance._resampling import Resampler, with_subjects
 from wilks.covariance._solve import Solution, solve
-from wilks.covariance._study import Study
-from wilks.covariance._wald import MeanInference, WaldTest
+from wilks.covariance.effects import _means
+from wilks.covariance.effects._errors import KENWARD_ROGER, default_errors, is_slow
+from wilks.covariance.effects._wald import MeanInference, WaldTest
+from wilks.covariance.model._model import Model
+from wilks.covariance.model._study import Study
+from wilks.covariance.testing._nesting import relate
+from wilks.covariance.testing._pair import Pair
 from wilks.inference import Relation, Replicator
 from wilks.inference.criteria import HasCriteria
 
@@ -396,7 +397,3 @@ class CovarianceFit(HasCriteria, Displayed):
     def relation(self, alternative: "CovarianceFit") -> Relation:
         """How this fit sits inside `alternative`, for `wilks.lrt`."""
         return relate(Pair(self._solution, alternative._solution))
-
-    def replicator(self, alternative: "CovarianceFit") -> Replicator:
-        """The compiled bootstrap, which simulates sums of squares rather than rows."""
-        return Pair(self._solution, alternative._solution).bootstrap()

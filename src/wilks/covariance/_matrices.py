@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from wilks._arrays import Floats
-from wilks.covariance._layout import MOST_ROWS_PER_SUBJECT
-from wilks.covariance._model import Model
 from wilks.covariance._solve import Solution
+from wilks.covariance.dense._layout import MOST_ROWS_PER_SUBJECT
+from wilks.covariance.model._model import Model
 
 
 def by_group(model: Model, table: Callable[[int], pd.DataFrame]) -> pd.DataFrame:

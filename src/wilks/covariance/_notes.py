@@ -3,8 +3,8 @@
 import numpy as np
 
 from wilks._text import counted, listed
-from wilks.covariance._model import Model
 from wilks.covariance._solve import Solution
+from wilks.covariance.model._model import Model
 
 _MOST_NAMED = 8
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from wilks._arrays import Floats, Integers
 from wilks._design.matrix import from_columns
-from wilks.covariance._model import Model
-from wilks.covariance._occasions import Occasions
-from wilks.covariance._replicates import refit_replicates
+from wilks._structures.occasions import Occasions
 from wilks.covariance._solve import TOLERANCE, Solution
-from wilks.covariance._study import least_squares_residuals
+from wilks.covariance.dense._replicates import refit_replicates
+from wilks.covariance.model._model import Model
+from wilks.covariance.model._study import least_squares_residuals
 
 
 @dataclass(frozen=True, slots=True, eq=False)

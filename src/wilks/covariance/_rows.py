@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from wilks._arrays import Floats, Integers
-from wilks.covariance._model import Model
-from wilks.covariance._patterns import buckets
-from wilks.covariance._random import RandomTerm, units_of
 from wilks.covariance._solve import own_view
+from wilks.covariance.dense._patterns import buckets
+from wilks.covariance.model._model import Model
+from wilks.covariance.model._random import RandomTerm, units_of
 
 
 def times_residual_root(model: Model, theta: Floats, values: Floats, power: float) -> Floats:

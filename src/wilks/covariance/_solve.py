@@ -7,11 +7,11 @@ import numpy as np
 
 from wilks._arrays import Booleans, Floats
 from wilks._text import counted
-from wilks.covariance._geometry import Face, face_at
-from wilks.covariance._identification import Identification, identify
-from wilks.covariance._layout import Layout, lay_out
-from wilks.covariance._model import Model
-from wilks.covariance._patterns import View
+from wilks.covariance.dense._geometry import Face, face_at
+from wilks.covariance.dense._identification import Identification, identify
+from wilks.covariance.dense._layout import Layout, lay_out
+from wilks.covariance.dense._patterns import View
+from wilks.covariance.model._model import Model
 
 MAX_ITER = 500
 TOLERANCE = 1e-9  # in deviance

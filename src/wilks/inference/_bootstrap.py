@@ -17,7 +17,13 @@ from wilks._text import Displayed, counted, listed, shown, summary
 from wilks.inference._checkpoint import identify
 from wilks.inference._labelled import flatten
 from wilks.inference._replication import MOST_REPLICATES, Execution, replicate
-from wilks.inference.protocol import refit_failed, require_comparable
+from wilks.inference.protocol import (
+    HasEstimates,
+    HasResampler,
+    Resamples,
+    refit_failed,
+    require_comparable,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,7 +117,7 @@ class _Refits:
         for index in range(start, stop):
             check_interrupt()
             try:
-                if hasattr(self.fit, "bootstrap_fit"):
+                if isinstance(self.fit, Resamples):
                     refit = self.fit.bootstrap_fit(self.kind, generator(seed, index))
                 else:
                     refit = self.fit.refit(self.fit.simulate(generator(seed, index)))
@@ -161,16 +167,16 @@ def bootstrap(
     require_comparable({"the fit": fit})
     if statistic is not None and not callable(statistic):
         raise TypeError(f"statistic must be a function of a fit, not {statistic!r}.")
-    if statistic is None and not hasattr(fit, "estimates"):
+    if statistic is None and not isinstance(fit, HasEstimates):
         raise TypeError("This model has no `estimates`. Pass statistic, a function of a fit.")
-    if kind == "cases" and not hasattr(fit, "bootstrap_fit"):
+    if kind == "cases" and not isinstance(fit, Resamples):
         raise ValueError("This model cannot resample its units. Use kind='parametric'.")
     measure = _estimates_of if statistic is None else statistic
     observed = flatten(measure(fit))
     estimates = observed.values
     if not len(estimates):
         raise ValueError("There is nothing to bootstrap: the statistic has no values for this fit.")
-    task = fit.resampler(kind) if statistic is None and hasattr(fit, "resampler") else None
+    task = fit.resampler(kind) if statistic is None and isinstance(fit, HasResampler) else None
     own_statistic = None if statistic is None else float(np.nansum(estimates))
     replicates, seed = replicate(
         task or _Refits(fit, kind, measure, observed.labels, len(estimates)),

@@ -21,6 +21,7 @@ import numpy as np
 from wilks._arrays import Booleans, Floats
 from wilks.inference._anatomy import Anatomy, dissect
 from wilks.inference._anatomy import Identity as Identity
+from wilks.inference.protocol import extra
 
 FORMAT = 2
 _log = logging.getLogger("wilks")
@@ -39,7 +40,7 @@ def identify(*parts: Any) -> Identity:
         elif hasattr(part, "loglik"):
             fields = part.fingerprint if isinstance(part.fingerprint, tuple) else [part.fingerprint]
             exact += [field for field in fields if isinstance(field, str | bytes | int)]
-            exact.append(getattr(part, "signature", None))
+            exact.append(extra(part, "signature"))
             numbers += [np.sum(part.loglik), part.n_params, part.n_obs]
         else:
             exact.append(part)

@@ -3,7 +3,7 @@
 import math
 import os
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -16,18 +16,30 @@ from wilks.inference._replication import MOST_REPLICATES, Execution, SimulateAnd
 from wilks.inference._result import LikelihoodRatioTest
 from wilks.inference.combining import combine
 from wilks.inference.laws import chi_bar_tail, count_hits
-from wilks.inference.protocol import Model, Relation, loglik_beside, require_comparable
+from wilks.inference.protocol import (
+    Batch,
+    HasReplicator,
+    Model,
+    Relation,
+    loglik_beside,
+    require_comparable,
+)
 from wilks.inference.sequential import StoppingRule, read_stop_early
 
 REFERENCES = ("auto", "scaled", "normal", "chi2", "chi-bar", "exact", "bootstrap")
 _ASYMPTOTIC = ("chi2", "chi-bar")
 _N_BOOT = 999
+Tests = TypeVar("Tests")
 NORMAL_THEORY_HINT = "If it is of the test for normal errors, pass reference='normal'."
 
 
+@overload
+def lrt(null: Batch[Tests], alternative: Batch[Tests], **options: Any) -> Tests: ...
+@overload
+def lrt(null: Model, alternative: Model, **options: Any) -> LikelihoodRatioTest: ...
 def lrt(
-    null: Model,
-    alternative: Model,
+    null: Any,
+    alternative: Any,
     *,
     reference: str = "auto",
     n_boot: int = _N_BOOT,
@@ -85,7 +97,7 @@ def lrt(
             f"reference={reference!r} simulates nothing, so {listed(given)} would have no effect. "
             "Leave that out, or use reference='bootstrap'."
         )
-    if hasattr(null, "test_each"):
+    if isinstance(null, Batch):
         options |= {"reference": reference, "n_boot": n_boot, "stop_early": stop_early, "rng": rng}
         return null.test_each(alternative, execution, **options)
     reference = choice("reference", reference, REFERENCES)
@@ -107,8 +119,8 @@ def lrt(
     elif reference == "exact" and isinstance(relation.exact, float):
         pvalue = relation.exact
     else:
-        task: Any = relation.exact if reference == "exact" else scaling
-        if task is None and hasattr(null, "replicator"):
+        task: Any = relation.exact if reference == "exact" else scaling or relation.replicator
+        if task is None and isinstance(null, HasReplicator):
             task = null.replicator(alternative, **options)
         rule = StoppingRule(statistics, enough_hits)
         replicates, seed = replicate(

@@ -19,7 +19,7 @@ from wilks.inference._lrt import NORMAL_THEORY_HINT, lrt
 from wilks.inference._replication import Execution, replicate
 from wilks.inference.combining import best_rank
 from wilks.inference.laws import reaches
-from wilks.inference.protocol import refit_failed
+from wilks.inference.protocol import Batch, Resizes, refit_failed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,7 +85,7 @@ class _Studies:
                 fits = null.refit(data), alternative.refit(data)
                 if refit_failed(fits[0], null) or refit_failed(fits[1], alternative):
                     continue
-                if not hasattr(null, "test_each"):
+                if not isinstance(null, Batch):
                     test = lrt(*fits, n_boot=_NULL_DRAWS, **options)
                     if (draws := _with_draws(test)) is None:
                         row[0] = test.pvalue <= self.alpha
@@ -165,11 +165,11 @@ def power(
     execution = Execution(
         n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=checkpoint
     )
-    _refuse_idle_options(options, hasattr(null, "test_each"))
+    _refuse_idle_options(options, isinstance(null, Batch))
     # A pair that cannot be tested should raise here, not pass for failed studies.
     pilot = lrt(null, alternative, n_boot=1, rng=0, n_jobs=n_jobs, progress=progress, **options)
     scaled = getattr(pilot, "scaled_statistics", None)
-    if not sizes or not (hasattr(null, "resized") and hasattr(alternative, "resized")):
+    if not sizes or not (isinstance(null, Resizes) and isinstance(alternative, Resizes)):
         raise ValueError("power needs at least one n, and models that have resized(n).")
     pairs = [(null.resized(size), alternative.resized(size)) for size in sizes]
     # "normal" only names a way to pick the law, as the default does. The audit tells the two apart.

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from wilks.inference.protocol import extra
+
 
 def aic(fit: Any) -> Any:
     """Akaike (1974)."""
@@ -12,7 +14,7 @@ def aic(fit: Any) -> Any:
 
 def aicc_sizes(fit: Any) -> Any:
     """The k and n of AICc's correction: the fit's parameters and units, unless it has its own."""
-    return getattr(fit, "aicc_sizes", (fit.n_params, fit.n_obs))
+    return extra(fit, "aicc_sizes") or (fit.n_params, fit.n_obs)
 
 
 def aicc(fit: Any) -> Any:

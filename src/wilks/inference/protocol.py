@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
 from wilks._arrays import Floats
+
+Tests_co = TypeVar("Tests_co", covariant=True)
 
 
 class Replicator(Protocol):
@@ -58,6 +60,8 @@ class Relation:
         The finite-sample law, if it is known: the p-value itself, or a task that draws from it.
     small_sample
         Whether the data are too few for the asymptotic law.
+    replicator
+        The bootstrap's task, if there is a faster one than `simulate` and `refit`.
     scaling
         If the laws above need normal errors, a test that does not. It is then the default.
     statistic
@@ -74,6 +78,7 @@ class Relation:
     chi_bar: Mapping[int, float] | None = None
     exact: float | Replicator | None = None
     small_sample: bool = False
+    replicator: Replicator | None = None
     scaling: Scaling | None = None
     statistic: float | None = None
     notes: tuple[str, ...] = ()
@@ -83,21 +88,7 @@ class Relation:
 class Model(Protocol):
     """A fitted model.
 
-    It may also have `replicator(alternative, **options)`, which returns a `Replicator`, or
-    None to fall back on `simulate` and `refit`.
-
-    Two more members are optional. `unusable` is a reason why the fit must not be compared, or
-    None. `loglik_constant` is a part of `loglik` that depends only on how the model was written,
-    and is left out of comparisons. A refit fails if it is `unusable`, or has `converged` False.
-    `aicc_sizes` is the (k, n) of AICc's correction, if not `n_params` and `n_obs`.
-
-    `wilks.bootstrap` needs `estimates`, a mapping of names to values, and can use
-    `resampler(kind)` and `bootstrap_fit(kind, rng)`. `wilks.power` needs `resized(n)`. A checkpoint
-    also compares `signature`, a description of the settings. The manual describes each.
-
-    A batch of models has arrays for its numbers, and `labels` for its members. In place of
-    `relation`, `simulate` and `refit` it has `test_each(alternative, execution, **options)`, which
-    `wilks.lrt` calls with all its options.
+    The protocols below describe what else it may have.
     """
 
     @property
@@ -129,27 +120,82 @@ class Model(Protocol):
         """The same model, fitted the same way to data from `simulate`."""
 
 
+@runtime_checkable
+class HasReplicator(Protocol):
+    def replicator(self, alternative: Any, /) -> Replicator | None:
+        """The bootstrap of a test whose `Relation` carries none. It receives the same options."""
+
+
+@runtime_checkable
+class HasEstimates(Protocol):
+    @property
+    def estimates(self) -> Any:
+        """Names and values, for `wilks.bootstrap`."""
+
+
+@runtime_checkable
+class Resamples(Protocol):
+    def bootstrap_fit(self, kind: str, rng: np.random.Generator, /) -> Any:
+        """A refit to one "parametric" or "cases" resample."""
+
+
+@runtime_checkable
+class HasResampler(Protocol):
+    def resampler(self, kind: str, /) -> Replicator | None:
+        """A task that gives rows of `estimates` faster than whole refits would."""
+
+
+@runtime_checkable
+class Resizes(Protocol):
+    def resized(self, n: int, /) -> Any:
+        """A model that simulates and refits `n` units, for `wilks.power`."""
+
+
+@runtime_checkable
+class Batch(Protocol[Tests_co]):
+    """Many models at once. Its numbers are arrays, and it has `labels` for its members."""
+
+    def test_each(self, alternative: Any, execution: Any, /, **options: Any) -> Tests_co:
+        """In place of `relation`, `simulate` and `refit`. `wilks.lrt` passes all its options."""
+
+
+class Extras(Protocol):
+    """Plain members that a model may have. `extra` gives each, or its default."""
+
+    unusable: str | None  # why the fit must not be compared
+    converged: bool
+    loglik_constant: float  # a part of `loglik` that depends only on how the model was written
+    signature: str | None  # the settings in words, by which a checkpoint refuses another run
+    aicc_sizes: tuple[float, float] | None  # AICc's k and n, if not `n_params` and `n_obs`
+
+
+_DEFAULTS = {"converged": True, "loglik_constant": 0.0}
+
+
+def extra(
+    fit: Any, name: Literal["unusable", "converged", "loglik_constant", "signature", "aicc_sizes"]
+) -> Any:
+    """One of a fit's `Extras`."""
+    return getattr(fit, name, _DEFAULTS.get(name))
+
+
 def loglik_beside(fit: Model, other: Model) -> Any:
     """The log-likelihood of `fit`, with the constant of `other` in place of its own."""
-    return fit.loglik + (
-        getattr(other, "loglik_constant", 0.0) - getattr(fit, "loglik_constant", 0.0)
-    )
+    return fit.loglik + (extra(other, "loglik_constant") - extra(fit, "loglik_constant"))
 
 
 def refit_failed(refit: Any, fit: Any) -> bool:
     """Whether a refit is no maximum. A batch marks its members' failures in its own numbers."""
 
     def stopped_short(model: Any) -> bool:
-        converged = getattr(model, "converged", True)
+        converged = extra(model, "converged")
         return isinstance(converged, bool | np.bool_) and not converged
 
     # A usable fit that has not converged was asked for a fixed number of iterations.
-    return bool(getattr(refit, "unusable", None)) or (
-        stopped_short(refit) and not stopped_short(fit)
-    )
+    return bool(extra(refit, "unusable")) or (stopped_short(refit) and not stopped_short(fit))
 
 
-def require_comparable(fits: Mapping[Any, Model]) -> None:
+def require_comparable(fits: Mapping[Any, Any]) -> None:
     """Raise unless every fit's likelihood is of the same data."""
     for name, fit in fits.items():
         if not hasattr(type(fit), "fingerprint") and not hasattr(fit, "fingerprint"):
@@ -157,7 +203,7 @@ def require_comparable(fits: Mapping[Any, Model]) -> None:
                 f"{name} is of type {type(fit).__name__}, not a fitted model. "
                 "Pass the result of a fit function."
             )
-        if reason := getattr(fit, "unusable", None):
+        if reason := extra(fit, "unusable"):
             raise ValueError(f"The likelihood of {name} cannot be compared. {reason}")
     (first_name, first), *others = fits.items()
     for name, fit in others:

@@ -1,0 +1,12 @@
+"""python -m benchmarks.calibration.real [covariance] [wald] [counts]
+
+It needs R with nlme, lme4, MASS, DESeq2 and edgeR, and the reference folder beside the checkout.
+Set MMRM_RSCRIPT or EDGEPYTHON_PYTHON where those are under another interpreter.
+"""
+
+import importlib
+import sys
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["covariance", "wald", "counts"]:
+        importlib.import_module(f"benchmarks.calibration.real.{name}").main()

@@ -1,0 +1,1 @@
+"""Covariance structures over a subject's occasions, for any family that has subjects."""

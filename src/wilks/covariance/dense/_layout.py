@@ -1,0 +1,255 @@
+"""The data reduced to what the likelihood needs, for one model or for the two of a test.
+
+Two orthogonal rotations do it. Where the residuals are exchangeable, a subject's rows are turned
+so that a few carry its random effects and the rest are independent, which makes large clusters
+cheap. Then the subjects of a pattern are turned among themselves; see `_compress`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wilks._arrays import Floats, Integers
+from wilks.covariance.dense._compress import compress
+from wilks.covariance.dense._likelihood import Likelihood
+from wilks.covariance.dense._optimiser import Optimiser
+from wilks.covariance.dense._patterns import Bucket, View, buckets, leaders
+from wilks.covariance.model._model import Model
+
+MOST_ROWS_PER_SUBJECT = 5_000
+_MOST_STORED = 400_000_000
+# The columns of `Layout.patterns`, as in `_pattern.pxd`.
+M, N, WITH_X, STORED, ROW, X, Y, SQUARE, LINKS = range(9)
+
+
+class Part(NamedTuple):
+    """One model's view of the patterns, end to end."""
+
+    groups: Integers
+    occasions: Integers
+    values: Floats
+    kernels: Floats  # (m, m, random parameters) for each pattern
+    n_random: int = 0
+    n_groups: int = 1
+
+
+class Members(NamedTuple):
+    """The subjects behind each pattern, for statistics that need more than sums of squares."""
+
+    table: Integers  # a row for each pattern, as in `_members.pxd`
+    loadings: Floats  # (pseudo-subjects, subjects) for each pattern
+    shares: Floats  # each subject's part of the squares of the rows that rotated into independence
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layout:
+    patterns: Integers
+    width: int
+    x: Floats
+    y: Floats
+    models: Sequence[Model]
+    parts: Sequence[Part]
+    members: Members | None = None
+
+    def likelihood(self, which: int, p: int, restricted: bool) -> Likelihood:
+        return Likelihood(self, self.parts[which], self.models[which].form.entries(), p, restricted)
+
+    def optimiser(
+        self, which: int, p: int, restricted: bool, max_iter: int, tolerance: float
+    ) -> Optimiser:
+        model = self.models[which]
+        cones = np.array([block for block in model.blocks if block[1] > 1], np.intp).reshape(-1, 2)
+        return Optimiser(
+            self.likelihood(which, p, restricted), *model.bounds, cones, max_iter, tolerance
+        )
+
+    def for_moments(self) -> "Layout":
+        """The same patterns with no mean, and room for `_replicates.set_moments`."""
+        patterns = self.patterns.copy()
+        patterns[:, [WITH_X, X]] = 0
+        patterns[:, STORED], patterns[:, Y] = patterns[:, M], patterns[:, SQUARE]
+        return replace(self, patterns=patterns, width=0, y=np.zeros((patterns[:, M] ** 2).sum()))
+
+
+class _Piece(NamedTuple):
+    """Patterns of equal length."""
+
+    counts: Integers
+    m: int
+    sizes: Integers
+    x: Floats
+    y: Floats
+    loadings: Floats
+    parts: list[Part]
+    # Where rows were rotated: for each pattern, how far back its independent rows' pattern lies,
+    # and how many of them a subject has. Those patterns have `shares` in their turn.
+    back: Any = 0
+    free: int = 0
+    shares: Floats | None = None
+
+
+def lay_out(
+    views: Sequence[View], subjects: Integers, basis: Floats, y: Floats, *, members: bool = False
+) -> Layout:
+    """Reduce the response and an orthonormal basis of its mean."""
+    columns = np.vstack([basis.T, y])
+    rotatable = all(view.model.form.exchangeable for view in views)
+    pieces: list[_Piece] = []
+    prefixes = []
+    for bucket in buckets(subjects, views):
+        loadings = [
+            [view.loadings(term, bucket.examples) for term in view.model.terms] for view in views
+        ]
+        pieces += _reduce(bucket, views, loadings, columns, rotatable, members)
+        prefixes.append(bucket.prefixes)
+    m = np.concatenate([np.full(len(piece.counts), piece.m) for piece in pieces])
+    with_x, stored = np.concatenate([piece.sizes for piece in pieces]).T
+    lengths = np.array([m, with_x * m * basis.shape[1], stored * m, m * m])
+    n = np.concatenate([piece.counts for piece in pieces])
+    offsets = lengths.cumsum(axis=1) - lengths
+    # Rotated rows are no longer the first rows of another pattern.
+    leader = np.arange(len(m)) if rotatable else leaders(prefixes)
+    order, links = np.lexsort([-m, leader]), np.bincount(leader, minlength=len(m))
+    parts = [
+        _joined([piece.parts[i] for piece in pieces], order, view.model)
+        for i, view in enumerate(views)
+    ]
+    return Layout(
+        np.column_stack([m, n, with_x, stored, *offsets, links])[order],
+        basis.shape[1],
+        np.concatenate([*(piece.x for piece in pieces), [0.0]]),
+        np.concatenate([piece.y for piece in pieces]),
+        [view.model for view in views],
+        parts,
+        _members(pieces, order) if members else None,
+    )
+
+
+def _members(pieces: Sequence[_Piece], order: Integers) -> Members:
+    def each_pattern(values: Sequence[Any]) -> Any:
+        pairs = zip(values, pieces, strict=True)
+        return np.concatenate([np.broadcast_to(v, len(piece.counts)) for v, piece in pairs])
+
+    subjects = each_pattern([piece.counts * (piece.shares is None) for piece in pieces])
+    free, back = each_pattern([p.free for p in pieces]), each_pattern([p.back for p in pieces])
+    lengths = np.array(
+        [subjects * each_pattern([p.sizes[:, 1] for p in pieces]), subjects * (free > 0)]
+    )
+    table = [subjects, free, np.arange(len(free)) - back, *(lengths.cumsum(axis=1) - lengths)]
+    return Members(
+        np.column_stack(table)[order],
+        np.concatenate([piece.loadings for piece in pieces]),
+        np.concatenate([*(piece.shares for piece in pieces if piece.shares is not None), [0.0]]),
+    )
+
+
+def _joined(parts: Sequence[Part], order: Integers, model: Model) -> Part:
+    def joined(field: str) -> Any:
+        # The extra entry keeps the array from being empty.
+        return np.concatenate([*(getattr(part, field).ravel() for part in parts), [0]])
+
+    return Part(
+        joined("groups")[order],
+        joined("occasions"),
+        joined("values"),
+        joined("kernels"),
+        model.n_random,
+        len(model.group_labels),
+    )
+
+
+def _reduce(
+    bucket: Bucket,
+    views: Sequence[View],
+    loadings: list[list[Floats]],
+    columns: Floats,
+    rotatable: bool,
+    members: bool,
+) -> list[_Piece]:
+    examples, counts = bucket.examples, np.diff(bucket.bounds)
+    n_patterns, m = examples.shape
+    groups = [view.groups(examples) for view in views]
+    data, ones, pieces = columns[:, bucket.rows], np.ones((n_patterns, m, 1)), []
+    # Every model's Z, after a column of ones for compound symmetry.
+    every_z = [ones, *(z.reshape(n_patterns, m, -1) for model in loadings for z in model)]
+    spanned = _without_repeats(np.concatenate(every_z, axis=2))
+    back, free = 0, rotatable * max(m - spanned.shape[2], 0)
+    if free:
+        turn = np.linalg.qr(spanned)[0]
+        each = turn[bucket.pattern_of] if n_patterns > 1 else turn
+        leading = data.transpose(1, 0, 2) @ each
+        rest = data - (leading @ each.mT).transpose(1, 0, 2)
+        changed = np.diff(groups, axis=1, prepend=-1).any(axis=0)
+        pieces.append(_independent_rows(rest, bucket, views, groups, np.flatnonzero(changed), free))
+        back = np.arange(n_patterns) + changed.sum() + 1 - changed.cumsum()
+        data, m, ones = leading.transpose(1, 0, 2), turn.shape[2], turn.mT @ ones
+        loadings = [[np.einsum("pik,pigc->pkgc", turn, z) for z in model] for model in loadings]
+    most_slopes = max(view.model.form.entries().most_slopes + view.model.n_random for view in views)
+    n_random = sum(view.model.n_random for view in views)
+    if (
+        m > MOST_ROWS_PER_SUBJECT
+        or m * m * max(n_patterns * (1 + n_random), most_slopes) > _MOST_STORED
+    ):
+        raise ValueError(
+            f"{n_patterns:,} different patterns of {m:,} correlated rows are beyond the limits of "
+            f"{MOST_ROWS_PER_SUBJECT:,} rows for a subject and {_MOST_STORED:,} covariances in "
+            "all. Check the subject column, or use random effects with independent residuals."
+        )
+    parts = []
+    for view, own, zs in zip(views, groups, loadings, strict=True):
+        occasions = view.occasions(examples[:, :m])
+        form = view.model.form
+        values = ones if form.exchangeable else form.values[occasions]
+        kernels = np.concatenate([np.empty((n_patterns, m, m, 0)), *map(_kernels, zs)], axis=3)
+        parts.append(Part(own, occasions, values, kernels))
+    by_subject = np.array(data.transpose(0, 2, 1), order="C").reshape(-1, len(bucket.rows))
+    compressed = compress(by_subject, m, bucket.bounds, counts, members)
+    return [*pieces, _Piece(counts, m, *compressed, parts, back, free)]
+
+
+def _without_repeats(spanned: Floats) -> Floats:
+    """Drop columns that are constant, like the first, as every random intercept is."""
+    varies = np.ptp(spanned, axis=1).max(axis=0) > 1e-12
+    return spanned[:, :, np.append(True, varies[1:])]
+
+
+def _kernels(z: Floats) -> Floats:
+    """The derivatives of Z G Z' in the lower triangle of G, as (patterns, m, m, parameters)."""
+    kernels = []
+    for a, b in zip(*np.tril_indices(z.shape[3]), strict=True):
+        product = z[..., a] @ z[..., b].mT
+        kernels.append(product if a == b else product + product.mT)
+    return np.stack(kernels, axis=3)
+
+
+def _independent_rows(
+    rest: Floats,
+    bucket: Bucket,
+    views: Sequence[View],
+    groups: list[Integers],
+    changes: Integers,
+    free: int,
+) -> _Piece:
+    """What the rotation leaves, `free` dimensions for each subject, as subjects of one row.
+
+    They make one pattern for each run of patterns in the same groups, which begin at `changes`.
+    """
+    bounds = np.append(bucket.bounds[changes], len(bucket.rows))
+    counts, zeros = np.diff(bounds) * free, np.zeros(len(changes))
+    parts = [
+        Part(
+            own[changes],
+            zeros.astype(np.intp),
+            zeros,
+            np.zeros(len(changes) * view.model.n_random),
+        )
+        for view, own in zip(views, groups, strict=True)
+    ]
+    flat = np.ascontiguousarray(rest).reshape(len(rest), -1)
+    compressed = compress(flat, 1, bounds * rest.shape[2], counts)
+    # That has left the response's residuals in its place.
+    squares = (flat[-1].reshape(rest.shape[1:]) ** 2).sum(axis=1) + 1e-300
+    shares = squares / np.repeat(np.add.reduceat(squares, bounds[:-1]), np.diff(bounds))
+    return _Piece(counts, 1, *compressed, parts, shares=shares)

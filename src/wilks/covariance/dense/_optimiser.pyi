@@ -1,0 +1,19 @@
+from collections.abc import Callable
+
+from wilks._arrays import Floats, Integers
+from wilks.covariance.dense._likelihood import Likelihood
+
+class Optimiser:
+    likelihood: Likelihood
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        lower: Floats,
+        upper: Floats,
+        cones: Integers,
+        max_iter: int,
+        tolerance: float,
+    ) -> None: ...
+    def minimise(
+        self, starts: Floats, first: int = 1, on_iteration: Callable[[], object] | None = None
+    ) -> tuple[Floats, float, int, bool, bool]: ...

@@ -1,0 +1,1 @@
+"""Tests and intervals for the mean: coefficients, contrasts and marginal means."""

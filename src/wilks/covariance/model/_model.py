@@ -1,0 +1,190 @@
+"""A covariance model for a study: a structure, random effects, and perhaps one for each group."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wilks._arrays import Floats, Integers
+from wilks._design.labels import as_factor, require_complete
+from wilks._structures.definitions import read_structure
+from wilks._structures.forms import Form, require_modest
+from wilks._text import listed
+from wilks.covariance.model._random import RandomTerm, grouping_columns, read_terms
+from wilks.covariance.model._study import Study
+
+_RESERVE_STARTS = 30
+# The first starts' correlation between neighbouring occasions.
+_CORRELATIONS = 0.35, 0.85, -0.4
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    """Each group's parameters are the structure's, then each random term's lower triangle."""
+
+    structure: str
+    study: Study
+    form: Form
+    terms: tuple[RandomTerm, ...]
+    group: Hashable | None
+    groups: Integers  # of each row
+    group_labels: tuple[Any, ...]
+
+    @property
+    def name(self) -> str:
+        return self._written([t.written(self.study.subject, *t.inner) for t in self.terms])
+
+    @property
+    def signature(self) -> str:
+        """As checkpoints hold it. Every inner group is nested, so it goes without the subject."""
+        return self._written([t.written(*t.inner or [self.study.subject]) for t in self.terms])
+
+    def _written(self, terms: list[str]) -> str:
+        if self.structure != "independent" or not terms:
+            terms.append(self.structure)
+        return " + ".join(terms) + ("" if self.group is None else f" by {self.group}")
+
+    @property
+    def n_random(self) -> int:
+        return sum(term.size for term in self.terms)
+
+    @property
+    def per_group(self) -> int:
+        return len(self.form.lower) + self.n_random
+
+    @cached_property
+    def blocks(self) -> list[tuple[int, int]]:
+        """The first parameter and the order of every random-effects matrix."""
+        firsts = len(self.form.lower) + np.cumsum([0, *(term.size for term in self.terms)])
+        return [
+            (group * self.per_group + int(first), term.design.rank)
+            for group in range(len(self.group_labels))
+            for first, term in zip(firsts, self.terms, strict=False)
+        ]
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Matrices above 1 by 1 are bounded as cones instead."""
+        random = [0.0 if t.size == 1 else -np.inf for t in self.terms for _ in range(t.size)]
+        lower = np.append(self.form.lower, random)
+        upper = np.append(self.form.upper, np.full(len(random), np.inf))
+        return np.tile(lower, len(self.group_labels)), np.tile(upper, len(self.group_labels))
+
+    def start(self, rho: float, variances: Floats | None = None) -> Floats:
+        """Parameters that split the residual variance between the structure and the terms."""
+        if variances is None:
+            variances = np.full(len(self.form.values), self.study.variance)
+        share = 0.4 if self.terms else 0.0
+        own = self.form.start((1 - share) * variances, rho)
+        random = self._even_shares * (share * variances.sum() / len(variances))
+        return np.concatenate([own, random] * len(self.group_labels))
+
+    @cached_property
+    def _even_shares(self) -> Floats:
+        """Random parameters that share a variance of one among uncorrelated effects."""
+        ranks = [term.design.rank for term in self.terms]
+        shares = [np.eye(k)[np.tri(k, dtype=bool)] / (k * len(ranks)) for k in ranks]
+        return np.concatenate([np.zeros(0), *shares])
+
+    @property
+    def n_first(self) -> int:
+        """The starts that are always tried. The rest are for when those disagree."""
+        # Random effects and a structure can each stand in for the other.
+        return self.form.n_starts + 3 * bool(self.terms and not self.form.exchangeable)
+
+    @cached_property
+    def starts(self) -> Floats:
+        """They depend on the data through one variance alone, so replicates can use them too."""
+        generator, m = np.random.default_rng(0), len(self.form.values)
+        count = self.n_first + (_RESERVE_STARTS if len(self.bounds[0]) <= 100 else 2)
+        starts = []
+        for index in range(count):
+            rho = (
+                _CORRELATIONS[index]
+                if index < len(_CORRELATIONS)
+                else generator.uniform(-0.8, 0.98)
+            )
+            spread = 0.0 if index == 0 else 2.0
+            starts.append(self.start(rho, self.study.variance * generator.lognormal(0, spread, m)))
+        return np.array(starts)
+
+    def random_matrices(self, theta: Floats) -> list[Floats]:
+        """Each block's matrix, in the basis `z`."""
+        matrices = []
+        for first, k in self.blocks:
+            rows, columns = np.tril_indices(k)
+            matrix, own = np.empty((*theta.shape[:-1], k, k)), theta[..., first : first + len(rows)]
+            matrix[..., rows, columns] = matrix[..., columns, rows] = own
+            matrices.append(matrix)
+        return matrices
+
+
+def mentioned_columns(columns: pd.Index, random: Any, group: Hashable | None) -> str:
+    """Text that names the columns which these options use."""
+    keys = random if isinstance(random, Mapping) else ()
+    names = [name for key in keys for name in grouping_columns(key, columns)]
+    if group is not None:
+        names.append(group)
+    formulas = random.values() if isinstance(random, Mapping) else [random]
+    return " ".join(
+        [*(f"`{name}`" for name in names), *(f for f in formulas if isinstance(f, str))]
+    )
+
+
+def read_model(study: Study, structure: Any, random: Any, group: Hashable | None) -> Model:
+    """Check the options against the study."""
+    if structure is None and random is None:
+        raise ValueError(
+            "Name a covariance structure, such as structure='unstructured' or 'ar1', or give "
+            "random effects, such as random='~ 1'."
+        )
+    structure = read_structure("independent" if structure is None else structure)
+    form = structure._over(study.occasions, study.variance)
+    if structure.name != "independent" and study.occasions.axes:
+        _require_one_row_each(study, structure.name)
+    terms = read_terms(study, random)
+    groups, labels = np.zeros(len(study.y), np.intp), (None,)
+    if group is not None:
+        groups, labels = _read_groups(study, group)
+    model = Model(
+        structure=structure.name,
+        study=study,
+        form=form,
+        terms=terms,
+        group=group,
+        groups=groups,
+        group_labels=labels,
+    )
+    require_modest(model.per_group * len(labels), len(form.values))
+    return model
+
+
+def _require_one_row_each(study: Study, structure: str) -> None:
+    codes = study.occasions.codes
+    repeated = pd.Index(study.subjects * (codes.max() + 1) + codes).duplicated()
+    if repeated.any():
+        row = int(repeated.argmax())
+        subject = study.subject_labels.tolist()[study.subjects[row]]
+        raise ValueError(
+            f"Subject {subject!r} has more than one row at visit "
+            f"{study.occasions.labels.tolist()[codes[row]]!r}, and {structure!r} allows one. "
+            "Remove or average the repeats, or check that subjects in different groups have "
+            "different names."
+        )
+
+
+def _read_groups(study: Study, group: Hashable) -> tuple[Integers, Any]:
+    column = study.column(group)
+    factor = as_factor(column, group)
+    require_complete(factor.isna(), column, group)
+    codes, of_subject = factor.codes.astype(np.intp), np.zeros(study.n_subjects, np.intp)
+    of_subject[study.subjects] = codes
+    if (mixed := np.unique(study.subjects[of_subject[study.subjects] != codes])).size:
+        raise ValueError(
+            f"group={group!r} changes within subject {listed(study.subject_labels[mixed])}. Each "
+            "subject must stay in one group."
+        )
+    return codes, tuple(factor.categories)

@@ -1,0 +1,1 @@
+"""Tests between fits: how they nest, and their null laws."""
