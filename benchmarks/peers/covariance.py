@@ -1,9 +1,9 @@
-"""Covariance models beside mmrm, lme4, lme-python and RLRsim.
+"""Covariance models beside mmrm, lme4, lme-python, glmm and RLRsim.
 
     python -m benchmarks.peers.covariance
 
 The real data come from the reference folder beside the checkout. Set MMRM_RSCRIPT if mmrm is
-installed under another R, and LME_PYTHON if lme-python is under another Python.
+installed under another R, and LME_PYTHON or GLMM_PYTHON if those are under another Python.
 """
 
 from functools import partial
@@ -42,6 +42,8 @@ def real(name, **columns):
 
 
 def peer_seconds(peer, data, *arguments):
+    if peer == "glmm":
+        return time_peer("glmm_slopes.py", data, *arguments, variable="GLMM_PYTHON")
     if peer == "lme-python":
         return time_peer("lme_slopes.py", data, *arguments, variable="LME_PYTHON")
     variable = "MMRM_RSCRIPT" if peer == "mmrm" else None
@@ -74,7 +76,7 @@ def peers():
         covariance.fit("y ~ t", sleep, subject="id", random=r, method="ml") for r in ("~ 1", "~ t")
     ]
     test = partial(wilks.lrt, *fits, n_jobs=1)
-    for peer, n_boot in ("lme4", 100), ("lme-python", 999):
+    for peer, n_boot in ("lme4", 100), ("lme-python", 999), ("glmm", 999):
         name = "sleepstudy, intercept v slope, per replicate of 999"
         beside(name, test, peer, sleep, n_boot, per=(999, n_boot))
     for name, data, formula in (
