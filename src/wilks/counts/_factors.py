@@ -20,7 +20,7 @@ from wilks.counts._strata import label_rows
 MOST_FACTOR = 50.0
 # Genes serve if a sample's mean count reaches this, so that a log's variance is near 1 / mean.
 _WELL_EXPRESSED = 15
-_MOST_ZEROS = 0.1
+_MOST_SMALL, _SMALL_COUNT = 0.1, 3  # and if at most this share of their counts are below this
 _FEWEST_GENES = 40
 # One gene in ten serves, within these limits, spread evenly over the well-expressed ones.
 _GENES_USED = 200, 1_000
@@ -36,6 +36,7 @@ _CHANCE_GAP = 12.0
 # Below the first number of them, a group needs the second of its own to be judged.
 _SMALL_STUDY, _OWN_DEGREES = 8, 1.75
 _MOST_STEPS, _CLOSE_ENOUGH = 8, 0.1
+_LEAST_EXCESS = 0.01  # of a gene's variance over the Poisson's
 _WORTH_A_NOTE = 1.5
 
 
@@ -99,7 +100,7 @@ def _estimate_factors(experiment: Experiment, design: Design) -> Floats:
         _, information, free = _weigh(logs, depths, design.basis, factors)
     logged = np.log(factors)
     doubt = _CHANCE_AGREEMENT / np.sqrt(np.bincount(classes, free)[classes] + 1e-9)
-    typical = np.median(logged[~alone])
+    typical = np.quantile(logged[~alone], 0.5, method="lower")
     logged = np.maximum(logged, np.minimum(logged + doubt, typical))
     logged -= logged.min()
     # Rounded, so that the last bits of this arithmetic reach no fit.
@@ -116,7 +117,7 @@ def _log_counts(experiment: Experiment) -> tuple[Floats, Floats]:
     count = min(wanted, len(batch) - first)
     batch = batch.subset(np.linspace(first, len(batch) - 1, count).astype(np.intp))
     counts, depths = batch.table.take(batch.rows), batch.exposures()
-    filled = np.count_nonzero(counts, axis=1) >= (1 - _MOST_ZEROS) * n
+    filled = np.count_nonzero(counts < _SMALL_COUNT, axis=1) <= _MOST_SMALL * n
     depths = depths[filled] if len(depths) > 1 else depths
     return np.log((counts[filled] + 0.5) / depths), depths
 
@@ -132,7 +133,10 @@ def _weigh(
     squares = (logs - fitted) ** 2 / np.maximum(free, 1e-6)
     poisson = np.exp(-fitted) / depths
     weights = free / (factors * free.sum())
-    own = np.maximum((squares - poisson) @ weights, 0.1 * poisson @ weights)[:, None] * factors
+    own = (
+        np.maximum((squares - poisson) @ weights, _LEAST_EXCESS * poisson @ weights)[:, None]
+        * factors
+    )
     precision = 1.0 / (own + poisson)
     ratios, shares = squares * precision, own * precision
     ratios /= (ratios @ (free / free.sum()) + 1e-100)[:, None]

@@ -13,22 +13,25 @@ from scipy.special import chdtrc, erfc, erfcx, ndtri
 from wilks._arrays import Floats, Integers
 from wilks.counts import _rearrange
 from wilks.counts._batch import Batch, from_blocks, new_blocks, to_blocks
+from wilks.counts._dispersion import Dispersions
 from wilks.counts._estimates import live_groups
 from wilks.counts._hypothesis import Hypothesis, Statistics
 from wilks.counts._strata import Strata, find_strata
 from wilks.counts._workers import GeneWorkers
 
-# The guard gains its strength between these numbers of rearrangements. With fewer, a permutation
+# Rearranging gains its strength between these numbers of rearrangements. With fewer, a permutation
 # p-value cannot be small enough for a discovery. 5 v 5 has 252, and 3 v 30 has 5,456.
 _TOO_FEW, _PLENTY = 260, 5_000
 # And between these p-values, since heavy tails hardly disturb the model at 5%.
 _UNREMARKABLE, _REMARKABLE = 0.05, 0.01
 # A permutation p-value below this bears out any smaller one, so the strongest genes keep theirs.
 _CONVINCING = 1e-10
-# The statistic is divided by at most this share of the gene's worst squared residual. At 0.33,
-# 14% of null splits of 3 v 30 people had a discovery; at 0.5, 3%.
-_SHARE_OF_WORST = 0.7
-# And by at most this where no arrangement is more extreme than the observed one.
+# The larger of two sound p-values is too large. This gives back about half of the power so lost.
+_ALLOWANCE = 1.25
+# A scattered gene fits the design with this chance, over the number of rearrangements. At 3 v 3
+# it costs clean data nothing, and takes null splits of people with a discovery from 14% to 6%.
+_LUCK = 0.2
+# The most that a statistic is divided by where no arrangement is more extreme than the observed.
 _MOST_IF_EXTREME = 2.0
 
 
@@ -43,18 +46,53 @@ class Rearranged(NamedTuple):
 def guard(
     hypothesis: Hypothesis,
     batch: Batch,
-    dispersions: Floats,
+    dispersions: Dispersions,
     statistics: Statistics,
     pvalues: Floats,
     workers: GeneWorkers,
-) -> Floats | None:
-    """P-values no smaller than the model's, or None if the design has too few rearrangements."""
-    if 2 ** min(len(hypothesis.basis), 64) <= _TOO_FEW:
-        return None
+) -> Floats:
+    """P-values no smaller than the model's."""
     strata = find_strata(hypothesis.groups, hypothesis.reduced, hypothesis.matrix)
-    strength = _ramp(strata.log_rearrangements, _TOO_FEW, _PLENTY)
-    if not strength:
-        return None
+    strength = float(_ramp(strata.log_rearrangements, _TOO_FEW, _PLENTY))
+    guarded = pvalues
+    if strength:
+        genes = hypothesis, strata, batch, dispersions.values, statistics
+        guarded = _by_rearranging(*genes, pvalues, strength, workers)
+    if strength < 1 and (trend := dispersions.trend) is not None:
+        means = np.exp(batch.log_means)
+        excess = (1 + dispersions.values * means) / (1 + trend * means)
+        guarded = _by_other_genes(strata, statistics, excess, guarded)
+    return guarded
+
+
+def _by_other_genes(
+    strata: Strata, statistics: Statistics, excess: Floats, pvalues: Floats
+) -> Floats:
+    """In a small study, a gene that is on in some samples and off in others may fit by luck.
+
+    Most such genes do not fit, and show as scatter within the groups. So the share of genes whose
+    scatter exceeds a gene's statistic says how often luck would give it. `excess` is each gene's
+    variance over the trend's, which puts all on one scale.
+    """
+    full, genes = statistics.full, np.flatnonzero(pvalues < _REMARKABLE)
+    scatter = np.sort((2 * full.deviance * excess - full.residual_df)[~np.isnan(pvalues)])
+    rivals = len(scatter) - np.searchsorted(scatter, statistics.values[genes] * excess[genes])
+    luck = min(_LUCK * math.exp(-strata.log_rearrangements), _REMARKABLE)
+    guarded = pvalues.copy()
+    guarded[genes] = np.maximum(pvalues[genes], luck * rivals / max(len(scatter), 1))
+    return guarded
+
+
+def _by_rearranging(
+    hypothesis: Hypothesis,
+    strata: Strata,
+    batch: Batch,
+    dispersions: Floats,
+    statistics: Statistics,
+    pvalues: Floats,
+    strength: float,
+    workers: GeneWorkers,
+) -> Floats:
     guarded = pvalues.copy()
     for span in batch.table.spans(len(batch), len(strata.groups.design) // 4):
         if not (genes := span.start + np.flatnonzero(pvalues[span] < _UNREMARKABLE)).size:
@@ -70,14 +108,14 @@ def guard(
         raised = np.flatnonzero(permuted > enough)
         genes, model = genes[raised], model[raised]
         # Rearranging cannot show how huge an effect is. So no p-value is raised beyond what it
-        # would be if every sample were about as noisy as the gene's worst.
-        noise = np.maximum(_SHARE_OF_WORST * found.worst[raised], 1.0)
+        # would be if every sample were as noisy as the gene's worst.
+        noise = np.maximum(found.worst[raised], 1.0)
         is_extreme = found.along[raised] < math.exp(-strata.log_rearrangements)
         noise[is_extreme] = np.minimum(noise[is_extreme], _MOST_IF_EXTREME)
         tempered = statistics.values[genes] / noise
         # For one degree of freedom, erfc is the same and many times faster.
         most = erfc(np.sqrt(tempered / 2)) if hypothesis.df == 1 else chdtrc(df[raised], tempered)
-        ratio = np.maximum(np.minimum(permuted[raised], most) / model, 1.0)
+        ratio = np.maximum(np.minimum(permuted[raised] / _ALLOWANCE, most) / model, 1.0)
         weight = strength * _ramp(np.log(model), _UNREMARKABLE, _REMARKABLE)
         guarded[genes] = np.minimum(model * ratio**weight, 1.0)
     return guarded

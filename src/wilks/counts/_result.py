@@ -21,7 +21,6 @@ STATUSES = (
     "undetermined",
 )
 _GENES_PRINTED = 5
-_NOT_PRINTED = ["df", "dispersion", "unguarded_pvalue"]
 
 
 class _Fit(Protocol):
@@ -81,8 +80,8 @@ class CountTest(Findings, Displayed, Generic[Fit]):
     pvalue, padj
         `padj` is NaN for genes that `status` leaves out of the adjustment.
     guarded, unguarded_pvalue
-        Whether small p-values were checked by rearranging the samples, and what `reference` gave
-        before that.
+        Whether small p-values were guarded against heavy tails, and what `reference` gave before
+        that.
     df
         Of the hypothesis. Empty groups can leave a gene fewer, which `to_frame` shows.
     comparisons
@@ -132,7 +131,7 @@ class CountTest(Findings, Displayed, Generic[Fit]):
         """What a reader should know before trusting the table."""
         return self.alternative._setup_notes + self._notes
 
-    def to_frame(self, *, shrunken: bool = False) -> pd.DataFrame:
+    def to_frame(self, *, shrunken: bool = False, unguarded: bool = False) -> pd.DataFrame:
         """A row for every gene. With several comparisons, fold-change columns carry their names."""
         columns: dict[str, Any] = {"mean": self.alternative._means}
         for row, comparison in enumerate(self.comparisons):
@@ -149,7 +148,7 @@ class CountTest(Findings, Displayed, Generic[Fit]):
             "padj": self.padj,
             "status": self.status,
         }
-        if self.guarded:
+        if unguarded:
             columns["unguarded_pvalue"] = self.unguarded_pvalue
         frame = pd.DataFrame(columns, index=self.genes)
         frame.attrs["comparisons"] = self.comparisons
@@ -167,7 +166,7 @@ class CountTest(Findings, Displayed, Generic[Fit]):
             "status: " + ", ".join(f"{n:,} {name}" for name, n in tallies.items() if n),
             "log2 fold change: " + "; ".join(self.comparisons),
             *self.alternative._describe_baselines(),
-            shown(leaders.drop(columns=_NOT_PRINTED, errors="ignore"), float_format="%.3g"),
+            shown(leaders.drop(columns=["df", "dispersion"]), float_format="%.3g"),
         ]
         kind = "Wald" if self._by_wald else "Likelihood-ratio"
         title = f"{kind} tests: {self.null.name} against {self.alternative.name}"

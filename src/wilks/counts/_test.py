@@ -38,7 +38,7 @@ _REASONS = {
 }
 _GUARDED = (
     " Real counts have heavier tails than the model's, so a small p-value is raised where "
-    "rearranging the samples does not bear it out."
+    "rearranging the samples, or in a small study the other genes' scatter, does not bear it out."
 )
 
 
@@ -124,11 +124,9 @@ def run_test(
     )
     if reference == "integrated":
         pvalues[wild] = np.fmax(pvalues[wild], without)
-    unguarded, guarded = pvalues, None
-    if not options.is_textbook and dispersions.method != "fixed":
-        guarded = guard(hypothesis, batch, dispersions.values, statistics, pvalues, workers)
-    if guarded is not None:
-        pvalues = guarded
+    unguarded, guarded = pvalues, not options.is_textbook and dispersions.method != "fixed"
+    if guarded:
+        pvalues = guard(hypothesis, batch, dispersions, statistics, pvalues, workers)
 
     # Were all its reads in one half of the samples, such a gene would still fail Bonferroni's test.
     sparse = batch.totals < np.log2(40 * len(batch))
@@ -163,11 +161,11 @@ def run_test(
         statistic=spread(np.where(failed | undetermined, np.nan, statistics.values), 0.0),
         pvalue=spread(pvalues),
         unguarded_pvalue=spread(unguarded),
-        guarded=guarded is not None,
+        guarded=guarded,
         padj=spread(multiplicity.adjust(adjustable, options.adjust)),
         df=hypothesis.df,
         reference=reference,
-        reason=_REASONS[reference] + ("" if guarded is None else _GUARDED),
+        reason=_REASONS[reference] + (_GUARDED if guarded else ""),
         comparisons=hypothesis.labels,
         n_replicates=spread(replicates, 0),
         seed=seed,
