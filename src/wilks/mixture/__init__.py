@@ -14,6 +14,7 @@ from wilks.mixture.components import (
     Normal,
     Ordinal,
     Poisson,
+    SkewT,
     StudentT,
     Uniform,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "Selection",
     "ShrinkingFloor",
     "SizeFloor",
+    "SkewT",
     "StudentT",
     "Uniform",
     "em_test",

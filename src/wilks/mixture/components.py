@@ -238,6 +238,27 @@ def _read_parameter(name: str, value: Any, kind: str) -> Any:
     return array.item() if array.size == 1 else frozen(array)
 
 
+def _read_matrix(
+    value: Any, names: Any, d: int, scales: Any, called: tuple[str, str, str]
+) -> Floats:
+    """A covariance or scale matrix. `called` names it, the centre and the `scales`."""
+    value = in_order_of(names, value, called[0])
+    if hasattr(value, "columns"):
+        value = in_order_of(names, value, called[0], axis=1)
+    matrix = np.array(value, dtype=np.float64, ndmin=2)
+    if scales is not None or matrix.shape != (d, d) or not _is_covariance(matrix):
+        raise ValueError(
+            f"{called[0]} must be a finite, symmetric, positive definite {d} by {d} matrix, to "
+            f"match the {called[1]}, and takes the place of {called[2]}. Got {matrix.tolist()}."
+        )
+    return frozen(0.5 * (matrix + matrix.T))
+
+
+def _pairs(names: Sequence[Any]) -> list[str]:
+    """The labels of the correlations in `normal_estimates`."""
+    return [f"correlation({a}, {b})" for i, b in enumerate(names) for a in names[:i]]
+
+
 def normal_estimates(means: Floats, covariances: Floats) -> Floats:
     """The means, sds and correlations in a row; for one normal or a stack."""
     scales = np.sqrt(np.diagonal(covariances, axis1=-2, axis2=-1))
@@ -265,18 +286,10 @@ class Normal(Component):
     ) -> None:
         names = _first_labels([mean, sd, covariance])
         mean, sd = in_order_of(names, mean, "mean"), in_order_of(names, sd, "sd")
-        covariance = in_order_of(names, covariance, "covariance")
-        if hasattr(covariance, "columns"):
-            covariance = in_order_of(names, covariance, "covariance", axis=1)
         matrix, d = None, max(np.size(mean), np.size(sd))
         if covariance is not None:
-            matrix = np.array(covariance, dtype=np.float64, ndmin=2)
-            if sd is not None or matrix.shape != (d, d) or not _is_covariance(matrix):
-                raise ValueError(
-                    f"covariance must be a finite, symmetric, positive definite {d} by {d} matrix, "
-                    f"to match the mean, and takes the place of sd. Got {matrix.tolist()}."
-                )
-            matrix, sd = frozen(0.5 * (matrix + matrix.T)), np.sqrt(np.diag(matrix))
+            matrix = _read_matrix(covariance, names, d, sd, ("covariance", "mean", "sd"))
+            sd = np.sqrt(np.diag(matrix))
         super().__init__(mean, sd)
         if mean is not None and np.size(self.mean) < d:
             raise ValueError(f"mean must be {d} numbers, to match sd.")
@@ -314,7 +327,7 @@ class Normal(Component):
         if not self._joint:
             return super()._estimates(names)
         labels = [f"{what}({name})" for what in ("mean", "sd") for name in names]
-        labels += [f"correlation({a}, {b})" for i, b in enumerate(names) for a in names[:i]]
+        labels += _pairs(names)
         values = normal_estimates(np.atleast_1d(self.mean), self._matrix)
         return dict(zip(labels, values.tolist(), strict=True))
 
@@ -336,11 +349,78 @@ class Normal(Component):
         return self.mean, self.covariance
 
 
-class StudentT(Component):
-    """Student's t, shifted by `loc` and stretched by `scale`. A free `df` is from 1 to 1,000."""
+class _HeavyTailed(Component):
+    """A law whose columns share one `df`, and have a location and a scale matrix."""
+
+    def _read(self, scale_matrix: Any, df: Any, **by_column: Any) -> None:
+        names = _first_labels([*by_column.values(), scale_matrix])
+        given = {name: in_order_of(names, value, name) for name, value in by_column.items()}
+        d, matrix = max(map(np.size, given.values())), None
+        if scale_matrix is not None:
+            called = "scale_matrix", "loc", "scale"
+            matrix = _read_matrix(scale_matrix, names, d, given["scale"], called)
+            given["scale"] = np.sqrt(np.diag(matrix))
+        super().__init__(df, **given)
+        if np.ndim(self.df):
+            raise ValueError(f"df must be one number, which the columns share, not {df!r}.")
+        for name in given:
+            if given[name] is not None and np.size(given[name]) not in (1, d):
+                raise ValueError(f"{name} must be one number, or one for each of {d} columns.")
+        self.__dict__.update(_matrix=matrix, _names=names)
+
+    @property
+    def scale_matrix(self) -> Any:
+        """Shape (d, d). Its diagonal holds the squares of `scale`."""
+        if self._matrix is not None or self.scale is None:
+            return self._matrix
+        return np.eye(self._columns) * np.square(self.scale)
+
+    @classmethod
+    def _fitted(cls, matrix: Floats, **given: Floats) -> Self:
+        """A block's estimate, which is not checked and may hold NaN."""
+        given["scale"] = np.sqrt(np.diag(matrix))
+        held = {name: v.item() if v.size == 1 else frozen(v.copy()) for name, v in given.items()}
+        return object.__new__(cls)._with(**held, _matrix=frozen(matrix.copy()))
+
+    def _blanked(self, columns: Booleans, pairs: Booleans | None) -> Self:
+        if pairs is None or self._matrix is None:
+            return super()._blanked(columns, pairs)
+        given = {"df": np.array(np.nan if columns.all() else self.df)}
+        given["loc"] = np.where(columns, np.nan, self.loc)
+        if "skew" in self.parameters:  # Each column's depends on the whole matrix.
+            given["skew"] = np.where(columns.any() or pairs.any(), np.nan, self.skew)
+        return self._fitted(np.where(pairs, np.nan, self._matrix), **given)
+
+    def _cells(self, names: Sequence[Any]) -> dict[Any, float]:
+        cells = super()._cells(names)
+        if len(names) == 1:
+            return cells
+        return {"df": self.df} | dict(list(cells.items())[len(names) :])
+
+    def _estimates(self, names: Sequence[Any]) -> dict[Any, float]:
+        d = len(names)
+        correlations = normal_estimates(np.zeros(d), self.scale_matrix)[2 * d :]
+        return self._cells(names) | dict(zip(_pairs(names), correlations.tolist(), strict=True))
+
+
+class StudentT(_HeavyTailed):
+    """Student's t, shifted by `loc` and stretched by `scale`. A free `df` is from 1 to 1,000.
+
+    For several columns, `StudentT(4, loc=[0, 0], scale_matrix=...)` is the multivariate t.
+    """
 
     parameters: ClassVar = {"df": "positive", "loc": "real", "scale": "scale"}
     _function, _order = _continuous.student_t, (0, 0, 1)
+
+    def __init__(
+        self,
+        df: float | None = None,
+        loc: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
+        *,
+        scale_matrix: ArrayLike | None = None,
+    ) -> None:
+        self._read(scale_matrix, df, loc=loc, scale=scale)
 
     def _entries(self, column: int, hints: Hints) -> list[Entry]:
         return [
@@ -353,7 +433,53 @@ class StudentT(Component):
         return {"df": np.exp(stored[0]), "loc": stored[1], "scale": np.exp(stored[2])}
 
     def _moments(self) -> tuple[Any, Any]:
-        return self.loc, self.scale**2 * self.df / (self.df - 2) if self.df > 2 else np.inf
+        return np.resize(self.loc, self._columns), _inflated(self.scale_matrix, self.df)
+
+
+class SkewT(_HeavyTailed):
+    """The skew-t of Azzalini and Capitanio (2003), in their direct parameters.
+
+    `loc` is their xi, `scale_matrix` Omega, `skew` alpha and `df` nu. In d columns the density is
+
+        2 t(x; loc, Omega, df) T(skew' z sqrt((df + d) / (df + Q)); df + d)
+
+    where z = (x - loc) / scale, Q = (x - loc)' Omega^-1 (x - loc), and T is Student's distribution
+    function. Unless `skew` is zero, `loc` is not the mean. A free `df` is from 1 to 1,000. A free
+    `skew` is at most 200 long, as measured by the correlation matrix of Omega.
+    """
+
+    parameters: ClassVar = StudentT.parameters | {"skew": "real"}
+
+    def __init__(
+        self,
+        df: float | None = None,
+        loc: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
+        skew: ArrayLike | None = None,
+        *,
+        scale_matrix: ArrayLike | None = None,
+    ) -> None:
+        self._read(scale_matrix, df, loc=loc, scale=scale, skew=skew)
+
+    def _moments(self) -> tuple[Any, Any]:
+        df, matrix = self.df, self.scale_matrix
+        slant = np.resize(self.skew / self.scale, len(matrix))
+        lean = matrix @ slant / np.sqrt(1.0 + slant @ matrix @ slant)
+        if df <= 1:
+            return self.loc + np.where(lean == 0, 0.0, np.copysign(np.inf, lean)), _inflated(
+                matrix, df
+            )
+        from scipy.special import poch
+
+        shift = lean * math.sqrt(df / math.pi) / poch(0.5 * (df - 1.0), 0.5)
+        return self.loc + shift, _inflated(matrix, df) - np.outer(shift, shift)
+
+
+def _inflated(scale_matrix: Floats, df: float) -> Floats:
+    """A t's second moments about its location."""
+    if df > 2:
+        return scale_matrix * (df / (df - 2))
+    return np.where(np.diag(np.diag(scale_matrix) > 0), np.inf, np.nan)
 
 
 class Uniform(Component):
@@ -784,7 +910,14 @@ class Independent(Component):
             if shown := [names[c] for c in own if c < len(names)]:
                 found = getattr(part, method)(shown)
                 unnamed = len(shown) == 1 and list(found) == list(part.parameters)
-                cells |= {f"{key}({shown[0]})" if unnamed else key: v for key, v in found.items()}
+                for key, value in found.items():
+                    # Two parts may each have a parameter that their columns share.
+                    label = f"{key}({', '.join(map(str, shown))})"
+                    cells[
+                        label
+                        if unnamed or (key == "df" and isinstance(part, _HeavyTailed))
+                        else key
+                    ] = value
         return cells
 
     def _moments(self) -> tuple[Any, Any]:
@@ -805,6 +938,7 @@ FAMILIES: dict[str, type[Component]] = {
     "gaussian": Normal,
     "t": StudentT,
     "student-t": StudentT,
+    "skew-t": SkewT,
     "uniform": Uniform,
     "exponential": Exponential,
     "gamma": Gamma,

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from wilks.mixture.blocks.base import Block
 from wilks.mixture.blocks.gaussian.block import GaussianBlock
 from wilks.mixture.blocks.product.block import Part, ProductBlock
+from wilks.mixture.blocks.student.block import StudentBlock
 from wilks.mixture.blocks.univariate.block import UnivariateBlock
 from wilks.mixture.components import Component, Independent
 
 # The first to claim a call has it.
-KINDS: tuple[type[Block], ...] = (GaussianBlock, UnivariateBlock)
+KINDS: tuple[type[Block], ...] = (GaussianBlock, StudentBlock, UnivariateBlock)
 
 
 def block_of_law(components: Sequence[Component]) -> Block:

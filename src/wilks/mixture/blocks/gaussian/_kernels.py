@@ -28,21 +28,26 @@ from wilks._compiled.special import LOG2_E
 from wilks.mixture.core._family import Constant
 from wilks.mixture.core._posterior import PER_ROW, SWEEP, TILE, normalise
 
-_DIAGONAL = int(Constant.DIAGONAL)
-_WIDEST_UNROLLED = 10
+DIAGONAL = int(Constant.DIAGONAL)
+WIDEST_UNROLLED = 10
 _WIDEST_LIGHT = 5
 _BLOCK = 4  # 4 by 4 accumulators and their inputs fit the 32 registers of AVX-512.
-_SPAN = _BLOCK * WIDTH
+SPAN = _BLOCK * WIDTH
 _CELLS = _BLOCK * _BLOCK
 # Rows of the scratch matrices are this far apart, so that they spread over the cache's sets.
-_PITCH = TILE + WIDTH
+PITCH = TILE + WIDTH
 
 
 def sweep_for(d: int) -> tuple[int, int]:
     """The address of the kernel for `d` columns, and the doubles of scratch it adds."""
-    if d <= _WIDEST_UNROLLED:
+    if d <= WIDEST_UNROLLED:
         return _unrolled_sweep(d).address, 0
-    return _blocked_sweep().address, (d + _BLOCK) * _PITCH + _CELLS
+    return _blocked_sweep().address, scratch_for(d)
+
+
+def scratch_for(d: int) -> int:
+    """The doubles that `centre` and `add_sums` work in."""
+    return (d + _BLOCK) * PITCH + _CELLS
 
 
 @functools.cache
@@ -64,7 +69,7 @@ def _unrolled_sweep(d: int) -> Any:
                 whitener = advance(theta, j * record + d + 1)
                 for row in range(0, size, WIDTH):
                     error = load_rows(x, first + row, stride, d) - mean
-                    if options & _DIAGONAL:
+                    if options & DIAGONAL:
                         z = spread_rows(whitener, 0, d + 1, d) * error
                     else:
                         z = lower_product(whitener, error)
@@ -89,14 +94,14 @@ def _unrolled_sweep(d: int) -> Any:
                     weighted = share * error
                     count += share
                     linear += weighted
-                    if options & _DIAGONAL:
+                    if options & DIAGONAL:
                         squares += weighted * error
                     else:
                         products += lower_outer(weighted, error)
                 own = j * (1 + d + pairs)
                 store_totals(sums, own, count, first)
                 store_totals(sums, own + 1, linear, first)
-                if options & _DIAGONAL:
+                if options & DIAGONAL:
                     store_totals(sums, own + 1 + d, squares, first)
                 else:
                     store_totals(sums, own + 1 + d, products, first)
@@ -106,36 +111,42 @@ def _unrolled_sweep(d: int) -> Any:
 
 
 @jit(inline=True)
-def _centre(x: Any, stride: int, size: int, d: int, mean: Any, errors: Any) -> None:
+def centre(x: Any, stride: int, size: int, d: int, mean: Any, errors: Any) -> None:
     for a in range(d):
-        centre = mean[a]
+        middle = mean[a]
         for row in range(0, size, WIDTH):
-            store(errors, a * _PITCH + row, load(x, a * stride + row) - centre)
+            store(errors, a * PITCH + row, load(x, a * stride + row) - middle)
+
+
+@jit(inline=True)
+def distances(errors: Any, row: int, d: int, whitener: Any, diagonal: int) -> Any:
+    """The squared lengths of `SPAN` whitened rows."""
+    # The short first rows of U go singly, which leaves whole blocks.
+    singles = d if diagonal else d % _BLOCK
+    distance = full(0.0, _BLOCK)
+    for a in range(singles):
+        z = full(0.0, _BLOCK)
+        for b in range(a if diagonal else 0, a + 1):
+            z += whitener[a * d + b] * load_rows(errors, b * PITCH + row, WIDTH, _BLOCK)
+        distance += z * z
+    for a in range(singles, d, _BLOCK):
+        block = full(0.0, _CELLS)
+        for b in range(a + _BLOCK):
+            column = spread_rows(whitener, a * d + b, d, _BLOCK)
+            block += outer(column, load_rows(errors, b * PITCH + row, WIDTH, _BLOCK))
+        distance += fold_rows(block * block, _BLOCK)
+    return distance
 
 
 @jit(inline=True)
 def _log_densities(errors: Any, size: int, d: int, theta: Any, diagonal: int, out: Any) -> None:
-    whitener = advance(theta, d + 1)
-    # The short first rows of U go singly, which leaves whole blocks.
-    singles = d if diagonal else d % _BLOCK
-    for row in range(0, size, _SPAN):
-        distance = full(0.0, _BLOCK)
-        for a in range(singles):
-            z = full(0.0, _BLOCK)
-            for b in range(a if diagonal else 0, a + 1):
-                z += whitener[a * d + b] * load_rows(errors, b * _PITCH + row, WIDTH, _BLOCK)
-            distance += z * z
-        for a in range(singles, d, _BLOCK):
-            block = full(0.0, _CELLS)
-            for b in range(a + _BLOCK):
-                column = spread_rows(whitener, a * d + b, d, _BLOCK)
-                block += outer(column, load_rows(errors, b * _PITCH + row, WIDTH, _BLOCK))
-            distance += fold_rows(block * block, _BLOCK)
+    for row in range(0, size, SPAN):
+        distance = distances(errors, row, d, advance(theta, d + 1), diagonal)
         store(out, row, (theta[d] - 0.5 * distance) * LOG2_E)
 
 
 @jit(inline=True)
-def _add_sums(
+def add_sums(
     errors: Any, size: int, d: int, shares: Any, diagonal: int, sums: Any, keep: int
 ) -> None:
     count = full(0.0, 1)
@@ -145,7 +156,7 @@ def _add_sums(
     for a in range(d):
         linear, square = full(0.0, 1), full(0.0, 1)
         for row in range(0, size, WIDTH):
-            error = load(errors, a * _PITCH + row)
+            error = load(errors, a * PITCH + row)
             weighted = load(shares, row) * error
             linear += weighted
             square += weighted * error
@@ -154,13 +165,13 @@ def _add_sums(
             store_totals(sums, 1 + d + a, square, keep)
     if diagonal:
         return
-    cells = advance(errors, (d + _BLOCK) * _PITCH)
+    cells = advance(errors, (d + _BLOCK) * PITCH)
     for a in range(0, d, _BLOCK):
         for b in range(0, a + 1, _BLOCK):
             block = full(0.0, _CELLS)
             for row in range(0, size, WIDTH):
-                left = load(shares, row) * load_rows(errors, a * _PITCH + row, _PITCH, _BLOCK)
-                block += outer(left, load_rows(errors, b * _PITCH + row, _PITCH, _BLOCK))
+                left = load(shares, row) * load_rows(errors, a * PITCH + row, PITCH, _BLOCK)
+                block += outer(left, load_rows(errors, b * PITCH + row, PITCH, _BLOCK))
             store_totals(cells, 0, block, 0)
             for i in range(a, min(a + _BLOCK, d)):
                 for m in range(b, min(b + _BLOCK, i + 1)):
@@ -178,21 +189,21 @@ def _blocked_sweep() -> Any:
         theta: Any, record: int, sums: Any, scratch: Any, options: int,
     ) -> float:  # fmt: skip
         loglik = 0.0
-        diagonal = options & _DIAGONAL
+        diagonal = options & DIAGONAL
         errors = advance(scratch, (k + 1) * TILE)
         for first in range(0, n, TILE):
             size = min(TILE, n - first)
             for j in range(k):
                 own = advance(theta, j * record)
-                _centre(advance(x, first), stride, size, d, own, errors)
+                centre(advance(x, first), stride, size, d, own, errors)
                 _log_densities(errors, size, d, own, diagonal, advance(scratch, j * TILE))
             loglik += normalise(scratch, TILE, k, size, advance(frequency, first), options)
             if options & PER_ROW:
                 continue
             for j in range(k):
-                _centre(advance(x, first), stride, size, d, advance(theta, j * record), errors)
+                centre(advance(x, first), stride, size, d, advance(theta, j * record), errors)
                 own = advance(sums, j * (d + 1) * (d + 2) // 2)
-                _add_sums(errors, size, d, advance(scratch, j * TILE), diagonal, own, first)
+                add_sums(errors, size, d, advance(scratch, j * TILE), diagonal, own, first)
         return loglik
 
     return blocked_sweep

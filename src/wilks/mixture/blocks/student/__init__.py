@@ -1,0 +1,1 @@
+"""Columns that are jointly t or skew-t."""

@@ -1,0 +1,3 @@
+from wilks.mixture.blocks.student._steps import Student
+
+class IncompleteStudent(Student): ...

@@ -1,0 +1,5 @@
+from wilks.mixture.blocks.student._steps import Student
+from wilks.mixture.core._family import Starts
+
+class StudentStarts(Starts):
+    def __init__(self, family: Student, starts: Starts) -> None: ...
