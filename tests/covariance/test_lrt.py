@@ -1,6 +1,7 @@
 import functools
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -219,3 +220,17 @@ def test_the_same_mean_under_other_contrasts():
 def test_incomparable_fits(judge, options, message):
     with pytest.raises(ValueError, match=message):
         judge(cached("cs"), fit("toeplitzh", **options))
+
+
+def test_refits_converge_at_zero_correlation_when_gaps_are_nearly_equal():
+    lengths = np.arange(12, 20)
+    times = np.concatenate([np.linspace(0, 1, m) ** 1.01 for m in lengths])
+    subjects = np.repeat(np.arange(len(lengths)), lengths)
+    generator = np.random.default_rng(0)
+    y = generator.normal(size=len(times)) + generator.normal(size=len(lengths))[subjects]
+    data = pd.DataFrame({"id": subjects, "t": times, "y": y})
+    null, alternative = (
+        covariance.fit("y ~ t", data, subject="id", time="t", random="~1", structure=structure)
+        for structure in ("independent", "exponential")
+    )
+    assert wilks.lrt(null, alternative, n_boot=99, rng=0).n_failed == 0

@@ -27,9 +27,11 @@ cdef class Optimiser:
     cdef double* small
     cdef Py_ssize_t* free
     cdef Py_ssize_t* held
+    cdef Py_ssize_t* pinned
 
     cdef int search(self, const double* starts, Py_ssize_t count, Py_ssize_t first) except -1 nogil
     cdef double descend(self) except? -1 nogil
+    cdef bint pin(self) noexcept nogil
     cdef void correct(self) noexcept nogil
     cdef double plan(self) except? -1 nogil
     cdef void turn_cone(self, Py_ssize_t first, Py_ssize_t k, double* turn) noexcept nogil

@@ -59,6 +59,7 @@ cdef class Optimiser:
         self.vector, self.pairs = self.memory.take(q), self.memory.take(2 * q * MOST_PAIRS)
         self.hessian, self.system = self.memory.take(q * q), self.memory.take(q * q)
         self.free, self.held = <Py_ssize_t*>self.memory.take(q), <Py_ssize_t*>self.memory.take(q)
+        self.pinned = <Py_ssize_t*>self.memory.take(q)
         self.turns = self.memory.take(len(cones) * k ** 4)
         self.small = self.memory.take(3 * k * k + k + eigen_work(k))
 
@@ -93,6 +94,8 @@ cdef class Optimiser:
         cdef double* pair = NULL
         self.converged = self.collapsed = False
         self.n_pairs = self.n_iter = 0
+        for a in range(q):
+            self.pinned[a] = False
         while deviance < INFINITY:
             self.collapsed = self.likelihood.least_pivot < COLLAPSED
             if self.collapsed:
@@ -118,7 +121,10 @@ cdef class Optimiser:
             else:
                 # No step helps. That is convergence if rounding error explains it.
                 self.converged = gain < 1e-5 + 1e3 * self.tolerance
-                break
+                if self.converged or not self.pin():
+                    break
+                deviance, pair, self.n_pairs = self.likelihood.deviance(self.theta), NULL, 0
+                continue
             # Only short steps say anything about the curvature at the optimum.
             self.n_pairs = self.n_pairs + 1 if deviance - tried < 1.0 + 1e-3 * q else 0
             pair = self.pairs + 2 * q * ((self.n_pairs - 1) % MOST_PAIRS) if self.n_pairs else NULL
@@ -129,6 +135,19 @@ cdef class Optimiser:
         if self.converged and self.likelihood.interpolates():
             self.converged, self.collapsed = False, True
         return deviance
+
+    cdef bint pin(self) noexcept nogil:
+        """Keep on their lower bounds the parameters that `step` would lift; say if there were any.
+
+        The slope on a bound can hold for no distance at all: at rho = 0 only the smallest gap in
+        time has one, and just above zero a gap 1% longer has nearly as much.
+        """
+        cdef Py_ssize_t a
+        cdef bint found = False
+        for a in range(self.q):
+            if self.theta[a] == self.lower[a] and self.step[a] > 0.0 and not self.pinned[a]:
+                self.pinned[a] = found = True
+        return found
 
     cdef void correct(self) noexcept nogil:
         """Apply the recent BFGS updates to the information."""
@@ -156,7 +175,7 @@ cdef class Optimiser:
             turn += self.cones[c, 1] ** 4
         for a in range(q):
             room = self.down[a] if self.slope[a] > 0.0 else self.up[a]
-            self.held[a] = room == 0.0 or not self.hessian[a * q + a] > 0.0
+            self.held[a] = room == 0.0 or self.pinned[a] or not self.hessian[a * q + a] > 0.0
         while True:
             if not self.solve_free():
                 return INFINITY
