@@ -6,7 +6,7 @@ design, so genes that differ between its groups add nothing to them.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,18 @@ _CHANCE_GAP = 12.0
 _SMALL_STUDY, _OWN_DEGREES = 8, 1.75
 _MOST_STEPS, _CLOSE_ENOUGH = 8, 0.1
 _LEAST_EXCESS = 0.01  # of a gene's variance over the Poisson's
+_LEAST_OVERDISPERSED = 0.25  # share of genes; with fewer, there is next to no dispersion to scale
 _WORTH_A_NOTE = 1.5
+
+
+class _Residuals(NamedTuple):
+    """What the genes' residuals say, at some factors."""
+
+    ratios: Floats  # (genes, samples): their squares over their variances
+    scores: Floats  # of each sample's log factor
+    information: Floats
+    free: Floats  # one less each sample's leverage
+    overdispersed: float  # the share of genes with over twice the Poisson's variance
 
 
 def read_factors(factors: Any, experiment: Experiment) -> Floats | None:
@@ -81,25 +92,27 @@ def _estimate_factors(experiment: Experiment, design: Design) -> Floats:
     factors, (logs, depths) = np.ones(n), _log_counts(experiment)
     if len(logs) < _FEWEST_GENES or n - design.rank < 2:
         return factors
-    excess, information, free = _weigh(logs, depths, design.basis, factors)
+    found = _weigh(logs, depths, design.basis, factors)
+    if found.overdispersed < _LEAST_OVERDISPERSED:
+        return factors
     classes = _find_groups(design.matrix)
-    alone = _noisy_samples(excess, classes, free)
+    alone = _noisy_samples(found.ratios, classes, found.free)
     pooled = classes.max() + 1
     classes[alone] = pooled + np.arange(np.count_nonzero(alone))
-    if not _groups_differ(excess, classes, free * ~alone):
+    if not _groups_differ(found.ratios, classes, found.free * ~alone):
         if not alone.any():
             return factors
         classes[~alone] = 0
     for _ in range(_MOST_STEPS):
-        scores = np.bincount(classes, free * information[0])
-        step = 1.0 + scores / (np.bincount(classes, free * information[1]) + 1.0)
+        scores = np.bincount(classes, found.free * found.scores)
+        step = 1.0 + scores / (np.bincount(classes, found.free * found.information) + 1.0)
         factors = factors * np.clip(step, 0.25, 8.0)[classes]
         factors = np.clip(factors / np.median(factors), 1 / MOST_FACTOR, MOST_FACTOR)
         if np.abs(step - 1.0).max() < _CLOSE_ENOUGH:
             break
-        _, information, free = _weigh(logs, depths, design.basis, factors)
+        found = _weigh(logs, depths, design.basis, factors)
     logged = np.log(factors)
-    doubt = _CHANCE_AGREEMENT / np.sqrt(np.bincount(classes, free)[classes] + 1e-9)
+    doubt = _CHANCE_AGREEMENT / np.sqrt(np.bincount(classes, found.free)[classes] + 1e-9)
     typical = np.quantile(logged[~alone], 0.5, method="lower")
     logged = np.maximum(logged, np.minimum(logged + doubt, typical))
     logged -= logged.min()
@@ -122,10 +135,8 @@ def _log_counts(experiment: Experiment) -> tuple[Floats, Floats]:
     return np.log((counts[filled] + 0.5) / depths), depths
 
 
-def _weigh(
-    logs: Floats, depths: Floats, basis: Floats, factors: Floats
-) -> tuple[Floats, tuple[Floats, Floats], Floats]:
-    """Squared residuals over their variances; each log factor's score and information; 1 - h."""
+def _weigh(logs: Floats, depths: Floats, basis: Floats, factors: Floats) -> _Residuals:
+    """Fit the logs by least squares, with a variance of dispersion * factor + 1 / mean."""
     weighted = basis / factors[:, None]
     solver = np.linalg.solve(basis.T @ weighted, weighted.T)
     free = np.maximum(1.0 - np.einsum("ia,ai->i", basis, solver), 0.0)
@@ -141,7 +152,8 @@ def _weigh(
     ratios, shares = squares * precision, own * precision
     ratios /= (ratios @ (free / free.sum()) + 1e-100)[:, None]
     scores = np.einsum("gi,gi->i", shares, ratios) - shares.sum(axis=0)
-    return ratios, (scores, np.einsum("gi,gi->i", shares, shares)), free
+    overdispersed = float(np.mean(own @ weights > poisson @ weights))
+    return _Residuals(ratios, scores, np.einsum("gi,gi->i", shares, shares), free, overdispersed)
 
 
 def _find_groups(matrix: Floats) -> Integers:
@@ -173,11 +185,12 @@ def _groups_differ(ratios: Floats, classes: Integers, weights: Floats) -> bool:
     groups = np.flatnonzero(degrees > (_OWN_DEGREES if total < _SMALL_STUDY - 0.5 else 1e-6))
     if not len(groups) or degrees.max() > total - 1e-6:
         return False
-    inside = (classes[:, None] == groups) * weights[:, None]
-    outside = weights[:, None] - inside
-    gaps = ratios @ (inside / inside.sum(axis=0) - outside / outside.sum(axis=0))
-    least = np.maximum(
-        _CERTAIN * gaps.std(axis=0) / np.sqrt(len(gaps)),
-        max(np.log(_NOISY_GROUP), _CHANCE_GAP / total**2),
-    )
-    return bool((np.abs(gaps.mean(axis=0)) > least).any())
+    order = np.argsort(classes, kind="stable")
+    present, firsts = np.unique(classes[order], return_index=True)
+    sums = np.add.reduceat((ratios * weights)[:, order], firsts, axis=1)
+    inside, own = sums[:, np.searchsorted(present, groups)], degrees[groups]
+    gaps = inside / own - (sums.sum(axis=1, keepdims=True) - inside) / (total - own)
+    # Among very many groups, some stand out by chance.
+    certain = _CERTAIN * np.sqrt(max(np.log10(len(groups)), 1.0) / len(gaps)) * gaps.std(axis=0)
+    material = max(np.log(_NOISY_GROUP), _CHANCE_GAP / total**2)
+    return bool((np.abs(gaps.mean(axis=0)) > np.maximum(certain, material)).any())
