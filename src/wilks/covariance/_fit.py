@@ -242,6 +242,13 @@ class CovarianceFit(HasCriteria, Displayed):
         return _matrices.by_group(self._solution.model, correlation)
 
     @property
+    def residual_correlation(self) -> pd.DataFrame:
+        """Like `correlation`, of the residuals themselves. It needs visits that subjects share."""
+        return _matrices.residual_correlation(
+            self._solution.model, self.residuals, self.correlation
+        )
+
+    @property
     def random_covariance(self) -> dict[Hashable, pd.DataFrame]:
         """The covariance of the random effects, by grouping column."""
         model = self._solution.model
@@ -332,6 +339,10 @@ class CovarianceFit(HasCriteria, Displayed):
         return pd.Series(
             resampler.values(self._solution.beta, self._solution.theta), resampler.names()
         )
+
+    def replicator(self, alternative: "CovarianceFit") -> Replicator:
+        """The compiled bootstrap of the plain statistic, as a task to run yourself."""
+        return Pair(self._solution, alternative._solution).bootstrap
 
     def resampler(self, kind: str) -> Replicator | None:
         """The compiled loop of `wilks.bootstrap`. Resampled subjects each need a layout."""

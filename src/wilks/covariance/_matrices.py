@@ -11,6 +11,8 @@ from wilks.covariance._solve import Solution
 from wilks.covariance.dense._layout import MOST_ROWS_PER_SUBJECT
 from wilks.covariance.model._model import Model
 
+_FEWEST_PAIRS = 3
+
 
 def by_group(model: Model, table: Callable[[int], pd.DataFrame]) -> pd.DataFrame:
     """One group's table, or all of them under an outer index."""
@@ -20,6 +22,23 @@ def by_group(model: Model, table: Callable[[int], pd.DataFrame]) -> pd.DataFrame
         {label: table(g) for g, label in enumerate(model.group_labels)}, names=[model.group]
     )
     return tables
+
+
+def residual_correlation(model: Model, residuals: pd.Series, fitted: pd.DataFrame) -> pd.DataFrame:
+    """Over the subjects who have both visits, labelled like `fitted`."""
+    study, visits = model.study, fitted.columns
+    if not study.occasions.axes or not visits.equals(study.occasions.labels):
+        raise ValueError(
+            "Residuals correlate only at visits that subjects share. Fit with time= such a column."
+        )
+    wide = np.full((study.n_subjects, len(visits)), np.nan)
+    wide[study.subjects, study.occasions.codes] = residuals.to_numpy()[study.kept]
+    groups = np.zeros(study.n_subjects, np.intp)
+    groups[study.subjects] = model.groups
+    return by_group(
+        model,
+        lambda g: pd.DataFrame(wide[groups == g], columns=visits).corr("pearson", _FEWEST_PAIRS),
+    )
 
 
 def random_matrix(solution: Solution, group: int, which: int) -> Floats:
