@@ -461,10 +461,17 @@ class SkewT(_HeavyTailed):
     ) -> None:
         self._read(scale_matrix, df, loc=loc, scale=scale, skew=skew)
 
+    @property
+    def _slant(self) -> Floats:
+        return np.resize(self.skew / self.scale, self._columns)
+
+    @property
+    def _skew_length(self) -> float:
+        return float(np.sqrt(np.abs(self._slant @ self.scale_matrix @ self._slant)))
+
     def _moments(self) -> tuple[Any, Any]:
         df, matrix = self.df, self.scale_matrix
-        slant = np.resize(self.skew / self.scale, len(matrix))
-        lean = matrix @ slant / np.sqrt(1.0 + slant @ matrix @ slant)
+        lean = matrix @ self._slant / math.hypot(1.0, self._skew_length)
         if df <= 1:
             return self.loc + np.where(lean == 0, 0.0, np.copysign(np.inf, lean)), _inflated(
                 matrix, df

@@ -9,7 +9,8 @@ from wilks.inference import Relation
 from wilks.mixture._model import Settings
 from wilks.mixture._report import Estimate
 from wilks.mixture._simulation import require_simulable
-from wilks.mixture.testing import _lists
+from wilks.mixture.blocks.student.block import StudentBlock
+from wilks.mixture.testing import _lists, _skew
 from wilks.mixture.testing._bootstrap import ROWS_PER_PARAMETER, ComponentTest, searched
 
 _LOGLIK_TOLERANCE = 1e-3
@@ -41,19 +42,26 @@ def relate(null: Estimate, alternative: Estimate, penalty: float | None) -> Rela
                 "penalty applies to a test for more components, and both fits have "
                 f"{null.k}. Leave it out."
             )
-        relate_like = _lists.relate_like_lists if lists else _relate_like_models
+        frees_values = lists or (
+            isinstance(null._settings.block, StudentBlock)
+            and null.covariance == alternative.covariance
+        )
+        relate_like = _lists.relate_like_lists if frees_values else _relate_like_models
         relation = relate_like(null, alternative, df, tuple(notes))
         return replace(relation, statistic=_gain_over_searched(null, alternative))
     test = plan(null, alternative, penalty)
     if fixed := _lists.relate_fixed(null, test, df, tuple(notes)):
-        return fixed
+        return replace(fixed, replicator=test)
+    allowance = _skew.allowance(test, penalty)
     return Relation(
         kind="unidentified",
         df=df,
         reason="An extra component's parameters are unidentified under the null, so no "
         f"chi-square law holds and the {'penalised ' if test.penalty else ''}statistic is "
-        "calibrated by a parametric bootstrap.",
-        statistic=test.statistic(),
+        "calibrated by a parametric bootstrap." + _skew.describe_allowance(allowance),
+        replicator=test,
+        statistic=max(test.statistic() - allowance, 0.0),
+        if_rejected=_skew.Rivals.of(test, null, alternative),
         notes=tuple(notes),
     )
 
@@ -112,8 +120,8 @@ def default_penalty(settings: Settings, penalty: float | None) -> float:
     default = settings.block.default_penalty
     if penalty and default is None:
         raise ValueError(
-            "penalty applies only to normal components with no parameter and no `weights` fixed, "
-            "and not under ShrinkingFloor. Leave it out."
+            "penalty applies only to normal, t and skew-t components with no location, scale or "
+            "`weights` fixed, and not under ShrinkingFloor. Leave it out."
         )
     if penalty is not None:
         return real_number("penalty", penalty, 0.0, 1e12)

@@ -27,6 +27,9 @@ from wilks.mixture.identification.masks import Undetermined
 
 # A normal beside t components is evaluated as a t that no double can tell from it.
 _NORMAL_DF = 1e40
+# Beyond this a fit's derivatives are rounding error, and its estimates a normal's.
+_MOST_FIXED_DF = 1e12
+_MODERATE_DF = 8.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -95,7 +98,7 @@ class StudentBlock(Block):
             normal,
             kernels_for(self.d, self.skewed),
             tail_table() if self.skewed else None,
-            (self.df or 1.0, self.df or MOST_DF),
+            (1.0, MOST_DF) if self.df is None else (min(self.df, _MOST_FIXED_DF),) * 2,
             workers,
         )
 
@@ -169,6 +172,12 @@ class StudentBlock(Block):
             normal = join((loc - centre)[None], matrix)[0]
             rows.append(np.hstack([1.0 / df, slant[: self.d * self.skewed], normal]))
         return np.array(rows)
+
+    def values_near(self, normals: Floats) -> Floats:
+        """A start from the values of `normal`: no skew, and moderate tails."""
+        shapes = np.zeros((len(normals), 1 + self.d * self.skewed))
+        shapes[:, 0] = 1.0 / _MODERATE_DF
+        return np.hstack([shapes, normals])
 
     def templates(self, k: int) -> Sequence[Component]:
         return [(SkewT if self.skewed else StudentT)(self.df)] * k
