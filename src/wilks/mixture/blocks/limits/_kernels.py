@@ -1,0 +1,363 @@
+"""The Gaussian E-step for rows that have values at limits, and perhaps gaps.
+
+Such values are hidden: given the rest of the row they are normal, and truncated at the cuts. That
+is exact for diagonal models and for one limit in a row; otherwise see `_orthant`.
+
+A kernel takes one tile, and adds to the sums of `IncompleteGaussian`, or with PER_ROW writes shares
+and log-densities to `out`. Column a has its two ends and then its two cuts at limits[4 a].
+"""
+
+import functools
+from typing import Any
+
+from numba import types
+
+from wilks._compiled.jit import jit
+from wilks._compiled.lanes import (
+    WIDTH,
+    advance,
+    full,
+    load_rows,
+    maximum,
+    minimum,
+    store,
+    total,
+    where,
+)
+from wilks._compiled.special import LOG2_E, log
+from wilks.mixture.blocks.limits._orthant import (
+    BATCH,
+    DEPTH,
+    EVERYTHING,
+    LOG_ROOT_2_PI,
+    add,
+    get,
+    log_orthant,
+    put,
+    tail_under,
+)
+from wilks.mixture.core._family import Constant
+from wilks.mixture.core._posterior import PER_ROW, TILE, normalise
+from wilks.mixture.core._rows import MISSING
+
+_WEIGHTED = int(Constant.WEIGHTED)
+_LARGEST = 1e-5 * MISSING
+# Keeps the tail of an open end finite, though no row is in it.
+_FURTHEST = 1e100
+_MEMORY, _SIZE = types.CPointer(types.float64), types.intp
+_TILE_SWEEP = types.float64(
+    _MEMORY, _SIZE, _MEMORY, _SIZE, _SIZE, _SIZE, _MEMORY, _SIZE, _MEMORY, _SIZE, _MEMORY, _SIZE,
+    _MEMORY, types.CPointer(_SIZE), _MEMORY, _MEMORY, types.CPointer(_SIZE),
+)  # fmt: skip
+
+
+def kernel_for(d: int, k: int, diagonal: bool) -> tuple[int, int, int]:
+    """The address of a kernel for up to k components, and the doubles and integers it works in."""
+    if diagonal:
+        return _diagonal_sweep().address, 3 * (3 * k * d + BATCH), 0
+    entries = k * (2 + d + d * d + (d + 1) * (d + 2) // 2) + 2 * d * d + 11 * d + 3
+    return _correlated_sweep().address, BATCH * entries, TILE + BATCH * (d + 2)
+
+
+@jit(inline=True)
+def _by_place(values: Any, limits: Any, a: int, inside: Any, hidden: Any, at: int) -> Any:
+    """`inside`, or from hidden[at] on, the entries for the floor, the ceiling and a gap."""
+    above = where(values > _LARGEST, hidden[at + 2], hidden[at + 1])
+    above = where(values < min(limits[4 * a + 1], _LARGEST), inside, above)
+    return where(values > limits[4 * a], above, hidden[at])
+
+
+@functools.cache
+def _diagonal_sweep() -> Any:
+    """A hidden value brings the same to every row, so each tail is found once."""
+
+    @jit(_TILE_SWEEP, callback=True)
+    def diagonal_sweep(
+        x: Any, stride: int, frequency: Any, n: int, d: int, k: int, theta: Any, record: int,
+        sums: Any, n_sums: int, out: Any, options: int, limits: Any, _: Any, __: Any, work: Any,
+        ___: Any,
+    ) -> float:  # fmt: skip
+        # Each has three places for a component's column. They begin as z and the signed sd.
+        room = 3 * k * d + BATCH
+        logs, shifts, variances = work, advance(work, room), advance(work, 2 * room)
+        for j in range(k):
+            for a in range(d):
+                at, mean = 3 * (j * d + a), theta[j * record + a]
+                precision = theta[j * record + d + 1 + a * (d + 1)]
+                logs[at] = (limits[4 * a + 2] - mean) * precision
+                logs[at + 1], logs[at + 2] = (mean - limits[4 * a + 3]) * precision, EVERYTHING
+                shifts[at] = -1.0 / precision
+                shifts[at + 1] = shifts[at + 2] = 1.0 / precision
+        for at in range(3 * k * d, room):
+            logs[at], shifts[at] = 0.0, 1.0
+        for entry in range((room - 1) // BATCH):
+            z, sd = maximum(minimum(get(logs, entry), EVERYTHING), -_FURTHEST), get(shifts, entry)
+            log_share, pull, depth = tail_under(z)
+            # It takes the place of the density's peak, which the component's constant holds.
+            put(logs, entry, log_share + LOG_ROOT_2_PI + log(abs(sd)))
+            put(shifts, entry, sd * pull)
+            put(variances, entry, sd * sd * maximum(1.0 - pull * depth, 0.0))
+        for j in range(k):
+            own = advance(theta, j * record)
+            for row in range(0, n, BATCH):
+                density = full(own[d], DEPTH)
+                for a in range(d):
+                    values = load_rows(x, a * stride + row, WIDTH, DEPTH)
+                    z = (values - own[a]) * own[d + 1 + a * (d + 1)]
+                    density += _by_place(values, limits, a, -0.5 * z * z, logs, 3 * (j * d + a))
+                store(out, j * TILE + row, density * LOG2_E)
+        loglik: float = normalise(out, TILE, k, n, frequency, options)
+        for j in range(0 if options & PER_ROW else k):
+            own = advance(sums, j * n_sums)
+            for a in range(d):
+                at, mean = 3 * (j * d + a), theta[j * record + a]
+                count = linear = squares = imputed = full(0.0, DEPTH)
+                for row in range(0, n, BATCH):
+                    share = load_rows(out, j * TILE + row, WIDTH, DEPTH)
+                    values = load_rows(x, a * stride + row, WIDTH, DEPTH)
+                    error = _by_place(values, limits, a, values - mean, shifts, at)
+                    count += share
+                    linear += share * error
+                    squares += share * error * error
+                    imputed += share * _by_place(values, limits, a, 0.0, variances, at)
+                own[0] += total(count) if a == 0 else 0.0
+                own[1 + a] += total(linear)
+                own[1 + d + a] += total(squares + imputed)
+                own[(d + 1) * (d + 2) // 2 + a] += total(imputed)
+        return loglik
+
+    return diagonal_sweep
+
+
+@jit(inline=True)
+def _sort_by_hidden(x: Any, stride: int, n: int, d: int, limits: Any, out: Any, work: Any) -> None:
+    """Put in `work` the rows, from those that hide fewest values. `out` is spare."""
+    starts = advance(work, TILE)
+    for row in range(0, n, BATCH):
+        hidden = full(0.0, DEPTH)
+        for a in range(d):
+            values = load_rows(x, a * stride + row, WIDTH, DEPTH)
+            inside = (values > limits[4 * a]) & (values < min(limits[4 * a + 1], _LARGEST))
+            hidden += where(inside, 0.0, 1.0)
+        store(out, row, hidden)
+    for h in range(d + 2):
+        starts[h] = 0
+    for row in range(n):
+        starts[int(out[row]) + 1] += 1
+    for h in range(d):
+        starts[h + 1] += starts[h]
+    for row in range(n):
+        work[starts[int(out[row])]] = row
+        starts[int(out[row])] += 1
+
+
+@jit(inline=True)
+def _read_batch(
+    x: Any, stride: int, rows: Any, size: int, d: int, limits: Any, order: Any,
+    values: Any, signs: Any, hidden: Any, kinds: Any,
+) -> int:  # fmt: skip
+    """Gather rows, with the cuts for values at limits; return the most that any hides.
+
+    A row's hidden columns fill its first slots. Their `signs` are 1 at a floor, -1 at a ceiling and
+    otherwise 0, and their `kinds` are 1 unless the slot is idle.
+    """
+    for a in range(d):
+        for lane in range(BATCH):
+            values[a * BATCH + lane] = x[a * stride + rows[min(lane, size - 1)]]
+    most = 0
+    for a in range(d):
+        last = values[a * BATCH + BATCH - 1]
+        most += not limits[4 * a] < last < min(limits[4 * a + 1], _LARGEST)
+    if not most:
+        return 0
+    counts = advance(hidden, (d + 1) * BATCH)
+    for lane in range(BATCH):
+        counts[lane] = lane
+    for place in range(d):
+        a = order[place]
+        low, high, column = limits[4 * a], min(limits[4 * a + 1], _LARGEST), get(values, a)
+        sign = where(column > low, where(column > _LARGEST, 0.0, -1.0), 1.0)
+        inside = (column > low) & (column < high)
+        put(kinds, 0, sign)
+        put(kinds, 1, where(inside, 0.0, float(BATCH)))
+        cut = where(sign == 0.0, column, where(sign > 0.0, limits[4 * a + 2], limits[4 * a + 3]))
+        put(values, a, where(inside, column, cut))
+        for lane in range(BATCH):  # A value that is inside is written over by the next.
+            hidden[counts[lane]], signs[counts[lane]] = a, kinds[lane]
+            counts[lane] += int(kinds[BATCH + lane])
+    for slot in range(most):
+        for lane in range(BATCH):
+            at = slot * BATCH + lane
+            kinds[at] = 1.0 if at < counts[lane] else 0.0
+            hidden[at] = hidden[at] if at < counts[lane] else 0
+        put(signs, slot, where(get(kinds, slot) == 0.0, 0.0, get(signs, slot)))
+    return most
+
+
+@jit(inline=True)
+def _invert(matrix: Any, h: int) -> Any:
+    """Invert in place by sweeping (Goodnight, 1979); return the log of the determinant."""
+    logs = full(0.0, DEPTH)
+    for a in range(h):
+        pivot = maximum(get(matrix, a * h + a), 1e-300)
+        inverse = 1.0 / pivot
+        logs += log(pivot)
+        put(matrix, a * h + a, full(1.0, DEPTH))
+        for c in range(h):
+            put(matrix, a * h + c, get(matrix, a * h + c) * inverse)
+        for b in range(h):
+            if b != a:
+                factor = get(matrix, b * h + a)
+                put(matrix, b * h + a, full(0.0, DEPTH))
+                for c in range(h):
+                    add(matrix, b * h + c, -factor * get(matrix, a * h + c))
+    return logs
+
+
+@jit(inline=True)
+def _hide(
+    precision: Any, d: int, h: int, hidden: Any, signs: Any, kinds: Any, slopes: Any,
+    errors: Any, imputed: Any, work: Any,
+) -> Any:  # fmt: skip
+    """What hiding adds to the log-density of `errors`, whose `slopes` are the precision times them.
+
+    The errors become expected ones, and `imputed` (h, h) the covariance that is left. With S the
+    covariance given the other columns, and g and G the derivatives of the orthant's log-probability
+    by the mean and by S, truncation adds S g to the mean and S (2 G - g g') S to S.
+    """
+    matrix, vector, room = work, advance(work, h * h * BATCH), advance(work, h * (h + 1) * BATCH)
+    shifts, rest = advance(room, h * BATCH), advance(room, 2 * h * BATCH)
+    result = full(0.0, DEPTH)
+    for a in range(h):
+        for lane in range(BATCH):
+            vector[a * BATCH + lane] = slopes[hidden[a * BATCH + lane] * BATCH + lane]
+        for b in range(a + 1):
+            for lane in range(BATCH):
+                at = hidden[a * BATCH + lane] * d + hidden[b * BATCH + lane]
+                matrix[(a * h + b) * BATCH + lane] = precision[at]
+    conditional = advance(rest, 4 * h * BATCH)
+    for a in range(h):
+        put(vector, a, get(vector, a) * get(kinds, a))
+        result += LOG_ROOT_2_PI * get(kinds, a)
+        for b in range(a + 1):
+            entry = where(get(kinds, a) == 0.0, 1.0 if a == b else 0.0, get(matrix, a * h + b))
+            put(conditional, a * h + b, entry)
+            put(conditional, b * h + a, entry)
+    result -= 0.5 * _invert(conditional, h)
+    for a in range(h):
+        above_mean = full(0.0, DEPTH)
+        for b in range(h):
+            above_mean += get(conditional, a * h + b) * get(vector, b)
+            put(matrix, a * h + b, get(conditional, a * h + b))
+        result += 0.5 * above_mean * get(vector, a)
+        put(room, a, above_mean)
+        put(shifts, a, -above_mean)
+    result += log_orthant(room, matrix, signs, h, rest)
+    for a in range(h):
+        for b in range(h):
+            add(shifts, a, get(conditional, a * h + b) * get(room, b))
+            entry = full(0.0, DEPTH)
+            for c in range(h):
+                curvature = 2.0 * get(matrix, c * h + b) - get(room, c) * get(room, b)
+                entry += get(conditional, a * h + c) * curvature
+            put(vector, b, entry)
+        for b in range(a + 1):
+            entry = get(conditional, a * h + b)
+            for c in range(h):
+                entry += get(vector, c) * get(conditional, b * h + c)
+            put(imputed, a * h + b, entry * get(kinds, a))
+    for a in range(h):
+        for lane in range(BATCH):
+            errors[hidden[a * BATCH + lane] * BATCH + lane] += shifts[a * BATCH + lane]
+    return result
+
+
+@jit(inline=True)
+def _distance(component: Any, d: int, h: int, values: Any, errors: Any, slopes: Any) -> Any:
+    """The squared distance of the batch from a component, with gaps at its mean."""
+    whitener, distance = advance(component, d + 1), full(0.0, DEPTH)
+    for a in range(d):
+        put(errors, a, where(get(values, a) > _LARGEST, 0.0, get(values, a) - component[a]))
+        z = full(0.0, DEPTH)
+        for b in range(a + 1):
+            z += whitener[a * d + b] * get(errors, b)
+        distance += z * z
+        if h:
+            put(slopes, a, whitener[a * d + a] * z)
+            for b in range(a):
+                add(slopes, b, whitener[a * d + b] * z)
+    return distance
+
+
+@jit(inline=True)
+def _add_moments(share: Any, errors: Any, d: int, moments: Any) -> None:
+    add(moments, 0, share)
+    for a in range(d):
+        weighted = share * get(errors, a)
+        add(moments, 1 + a, weighted)
+        for b in range(a + 1):
+            add(moments, 1 + d + a * (a + 1) // 2 + b, weighted * get(errors, b))
+
+
+@jit(inline=True)
+def _add_imputed(share: Any, imputed: Any, d: int, h: int, hidden: Any, sums: Any) -> None:
+    """Each pair of columns goes on either side of the diagonal of `sums`, but not on both."""
+    for a in range(h):
+        for b in range(a + 1):
+            put(imputed, a * h + b, where(share > 0.0, share * get(imputed, a * h + b), 0.0))
+            for lane in range(BATCH):
+                at = hidden[a * BATCH + lane] * d + hidden[b * BATCH + lane]
+                sums[at] += imputed[(a * h + b) * BATCH + lane]
+
+
+@functools.cache
+def _correlated_sweep() -> Any:
+    """Rows that hide as many values go in a batch, whichever their columns are."""
+
+    @jit(_TILE_SWEEP, callback=True)
+    def correlated_sweep(
+        x: Any, stride: int, frequency: Any, n: int, d: int, k: int, theta: Any, record: int,
+        sums: Any, n_sums: int, out: Any, options: int, limits: Any, order: Any, precisions: Any,
+        work: Any, rows: Any,
+    ) -> float:  # fmt: skip
+        n_moments, hidden = (d + 1) * (d + 2) // 2, advance(rows, TILE)
+        counts, shares = work, advance(work, BATCH)
+        values = advance(shares, (k + 1) * BATCH)
+        signs = advance(values, d * BATCH)
+        kinds, slopes = advance(signs, (d + 1) * BATCH), advance(signs, (2 * d + 1) * BATCH)
+        errors = advance(slopes, d * BATCH)
+        moments = advance(errors, k * d * BATCH)
+        imputed = advance(moments, k * n_moments * BATCH)
+        _sort_by_hidden(x, stride, n, d, limits, out, rows)
+        for entry in range(k * n_moments):
+            put(moments, entry, full(0.0, DEPTH))
+        loglik = 0.0
+        for first in range(0, n, BATCH):
+            size, own = min(BATCH, n - first), advance(rows, first)
+            h = _read_batch(x, stride, own, size, d, limits, order, values, signs, hidden, kinds)
+            for j in range(k):
+                component, error = advance(theta, j * record), advance(errors, j * d * BATCH)
+                density = component[d] - 0.5 * _distance(component, d, h, values, error, slopes)
+                if h:
+                    density += _hide(
+                        advance(precisions, j * d * d), d, h, hidden, signs, kinds, slopes, error,
+                        advance(imputed, j * h * h * BATCH), advance(imputed, k * h * h * BATCH),
+                    )  # fmt: skip
+                put(shares, j, density * LOG2_E)
+            for lane in range(size if options & _WEIGHTED else 0):
+                counts[lane] = frequency[own[lane]]
+            loglik += normalise(shares, BATCH, k, size, counts, options)
+            for j in range(k + 1 if options & PER_ROW else 0):
+                for lane in range(size):
+                    out[j * TILE + own[lane]] = shares[j * BATCH + lane]
+            for j in range(0 if options & PER_ROW else k):
+                share, error = get(shares, j), advance(errors, j * d * BATCH)
+                _add_moments(share, error, d, advance(moments, j * n_moments * BATCH))
+                left = advance(imputed, j * h * h * BATCH)
+                _add_imputed(share, left, d, h, hidden, advance(sums, j * n_sums + n_moments))
+        for j in range(k):
+            for entry in range(n_moments):
+                sums[j * n_sums + entry] += total(get(moments, j * n_moments + entry))
+        return loglik
+
+    return correlated_sweep

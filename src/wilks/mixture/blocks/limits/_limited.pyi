@@ -1,0 +1,4 @@
+from wilks.mixture.core._family import Family
+
+class Limited(Family):
+    starter: Family

@@ -1,0 +1,123 @@
+"""The compiled families of a block whose columns have limits."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from wilks._arrays import Booleans, Floats
+from wilks._compiled.threads import Workers
+from wilks.mixture._settings import MOST_COMPONENTS, Options
+from wilks.mixture.blocks.base import Block
+from wilks.mixture.blocks.gaussian._incomplete import IncompleteGaussian
+from wilks.mixture.blocks.gaussian.block import GaussianBlock
+from wilks.mixture.blocks.gaussian.models import is_diagonal
+from wilks.mixture.blocks.limits._column import LimitedColumn
+from wilks.mixture.blocks.limits._kernels import kernel_for
+from wilks.mixture.blocks.limits._normal import LimitedGaussian
+from wilks.mixture.blocks.limits.limits import Limits
+from wilks.mixture.blocks.product.block import Part, ProductBlock
+from wilks.mixture.blocks.univariate._interface import normaliser
+from wilks.mixture.components import FAMILIES, Normal, Uniform
+from wilks.mixture.core._family import Family, Starts
+from wilks.mixture.data._sample import Sample
+
+# The trapezoid rule in t, where the log of the distance beyond the cut is t but for ends that run
+# off exponentially. It serves narrow components at the cut as well as a Cauchy's tail.
+_STEP = 0.24
+_T = -8.0 + _STEP * np.arange(64)
+_LOG_DISTANCES = _T - np.exp(-5.0 - _T) + np.exp(_T - 4.5)
+_LOG_WIDTHS = _LOG_DISTANCES + np.log(_STEP * (1.0 + np.exp(-5.0 - _T) + np.exp(_T - 4.5)))
+# Where distances are taken in logs, these keep a node and its square finite and above zero.
+_FURTHEST_IN_LOGS = (600.0, 100.0)
+
+
+def takes_limits(block: Block) -> Booleans:
+    """For each column: whether its components are normal, or of one column with a smooth tail."""
+    if isinstance(block, ProductBlock):
+        able = np.zeros(block.d, bool)
+        for columns, part in block.parts:
+            able[list(columns)] = takes_limits(part)
+        return able
+    if isinstance(block, GaussianBlock):
+        return np.ones(block.d, bool)
+    smooth = (
+        kind in FAMILIES.values() and not kind.discrete and kind is not Uniform
+        for kind in set(map(type, block.templates(MOST_COMPONENTS)))
+    )
+    return np.full(block.d, block.d == 1 and all(smooth))
+
+
+def with_exact_tails(block: Block) -> Block:
+    """A law's block, in which a lone normal column needs no quadrature."""
+    if isinstance(block, ProductBlock):
+        parts = (Part(columns, with_exact_tails(part)) for columns, part in block.parts)
+        return ProductBlock(d=block.d, parts=tuple(parts))
+    is_normal = all(type(kind) is Normal for kind in block.templates(MOST_COMPONENTS))
+    return GaussianBlock(d=1, model="V") if is_normal and block.d == 1 else block
+
+
+def through_limits(block: Block, limits: Limits | None, centre: Floats) -> Block:
+    """The block, but for `family`, `starts` and `evaluator`, which respect the limits."""
+    if limits is None:
+        return block
+    if not isinstance(block, ProductBlock):
+        return cast(Block, _LimitedBlock(block, limits, centre))
+    parts = (
+        Part(columns, through_limits(part, limits.of_columns(columns), centre[list(columns)]))
+        for columns, part in block.parts
+    )
+    return ProductBlock(d=block.d, parts=tuple(parts))
+
+
+class _LimitedBlock:
+    def __init__(self, block: Block, limits: Limits, centre: Floats) -> None:
+        self._block, self._limits, self._centre = block, limits, centre
+        self._ends, self._cuts = limits.ends - centre[:, None], limits.cuts - centre[:, None]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._block, name)
+
+    def family(
+        self, sample: Sample, options: Options, k: int, penalty: float, workers: Workers | None
+    ) -> Family:
+        block = self._block
+        if isinstance(block, GaussianBlock):
+            inner = block.family(sample, options, k, penalty, workers, IncompleteGaussian)
+            return self._normal(inner, k, is_diagonal(block.model), sample.incomplete)
+        return self._column(lambda: block.family(sample, options, k, penalty, None))
+
+    def starts(self, family: Any, sample: Sample, options: Options) -> Starts:
+        return self._block.starts(family.starter, sample, options)
+
+    def evaluator(self, k: int, incomplete: bool) -> Family:
+        block = self._block
+        if isinstance(block, GaussianBlock):
+            return self._normal(block.evaluator(k, True), k, is_diagonal(block.model), incomplete)
+        return self._column(lambda: block.evaluator(k, incomplete))
+
+    def _normal(self, inner: Family, k: int, diagonal: bool, has_gaps: bool) -> Family:
+        kernel, order = kernel_for(self._block.d, k, diagonal), self._limits.order
+        return LimitedGaussian(inner, kernel, diagonal, self._ends, self._cuts, order, has_gaps)
+
+    def _column(self, make: Callable[[], Family]) -> Family:
+        positive, spread = self._block.support[0, 0] == 0, self._limits.spreads[0]
+        rules = [
+            _quadrature(cut, side, spread, positive)
+            for side, cut in enumerate(self._cuts[0])
+            if np.isfinite(cut)
+        ]
+        nodes, log_widths = map(np.array, zip(*rules, strict=True))
+        return LimitedColumn(
+            make(), make(), self._ends, self._cuts, nodes, log_widths, normaliser().address
+        )
+
+
+def _quadrature(cut: float, side: int, spread: float, positive: bool) -> tuple[Floats, Floats]:
+    """Nodes under a cut (side 0) or over it (1), and the logs of their weights."""
+    sign, unit = 2 * side - 1, min(spread / cut, 1.0) if positive else spread
+    distances, log_widths = unit * np.exp(_LOG_DISTANCES), np.log(unit) + _LOG_WIDTHS
+    if not positive:
+        return cut + sign * distances, log_widths
+    logs = np.log(cut) + sign * np.minimum(distances, _FURTHEST_IN_LOGS[side])
+    return np.exp(logs), np.where(distances < _FURTHEST_IN_LOGS[side], log_widths + logs, -np.inf)
