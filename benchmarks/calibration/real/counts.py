@@ -12,7 +12,7 @@ from benchmarks.calibration.real.sources import REFERENCE, ask_peer
 from benchmarks.peers.harness import print_header, print_row
 from wilks import DataWarning, counts
 
-N_SPLITS, N_TEXTBOOK_SPLITS, N_PEER_SPLITS, N_PLANTED = 200, 50, 30, 10
+N_SPLITS, N_TEXTBOOK_SPLITS, N_PEER_SPLITS, N_PLANTED = 200, 50, 30, 40
 CHANGED = 0.1
 # The share of reads that thinning keeps. Microbes vary so much that a halving is never found.
 KEPT = {"Kostic": 1 / 32, "Kostic's pairs": 1 / 32, "pig cells": 1 / 4}

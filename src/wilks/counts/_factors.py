@@ -35,6 +35,9 @@ _CHANCE_AGREEMENT = 1.5
 _CHANCE_GAP = 12.0
 # Below the first number of them, a group needs the second of its own to be judged.
 _SMALL_STUDY, _OWN_DEGREES = 8, 1.75
+# With fewer, no sample gets its own factor: at 3 v 3 that leaves two to speak for a group, and
+# raised the null splits of yeast with a discovery from 4.5% to 7%.
+_FEWEST_FOR_SAMPLES = 5
 _MOST_STEPS, _CLOSE_ENOUGH = 8, 0.1
 _LEAST_EXCESS = 0.01  # of a gene's variance over the Poisson's
 _LEAST_OVERDISPERSED = 0.25  # share of genes; with fewer, there is next to no dispersion to scale
@@ -168,7 +171,8 @@ def _find_groups(matrix: Floats) -> Integers:
 
 def _noisy_samples(ratios: Floats, classes: Integers, free: Floats) -> Booleans:
     means, judged = ratios.mean(axis=0), free > 1e-6
-    if means[judged].max() <= _NOISY_SAMPLE * means[judged].min():
+    alike = means[judged].max() <= _NOISY_SAMPLE * means[judged].min()
+    if alike or round(free.sum()) < _FEWEST_FOR_SAMPLES:
         return np.zeros(len(means), bool)
     errors = np.sqrt(np.maximum(np.einsum("gi,gi->i", ratios, ratios) / len(ratios) - means**2, 0))
     typical = np.full(len(means), np.inf)
