@@ -15,15 +15,24 @@ from wilks.mixture._resampling import Resampler
 from wilks.mixture._simulation import build_simulator
 from wilks.mixture._solve import solve_checked
 from wilks.mixture.blocks.base import Block
+from wilks.mixture.blocks.limits.limits import clip
 from wilks.mixture.data._input import Table, read_table
 from wilks.mixture.data._kept import keep_observations
 from wilks.mixture.data._resolution import resolution_for_refit
+from wilks.mixture.margins.choice import margins_signature
 from wilks.mixture.testing import _nesting
 
 
 class MixtureFingerprint(NamedTuple):
     data: str
-    support: bool | tuple[bool, ...]  # whether the columns are discrete
+    support: Any  # whether the columns are discrete, and then their limits if they have any
+
+    @property
+    def remedies(self) -> dict[str, str]:
+        return {
+            "support": "Refit both with the same bounds, and with the same columns discrete: a "
+            "probability cannot be compared with a density."
+        }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,9 +42,10 @@ class MixtureFit(Estimate):
     @property
     def fingerprint(self) -> MixtureFingerprint:
         discrete = tuple(self._sample.is_discrete.tolist())
-        return MixtureFingerprint(
-            self._sample.digest, discrete[0] if len(set(discrete)) == 1 else discrete
-        )
+        support: Any = discrete[0] if len(set(discrete)) == 1 else discrete
+        if limits := self._settings.limits:
+            support = support, tuple(limits.pairs)
+        return MixtureFingerprint(self._sample.digest, support)
 
     def relation(self, alternative: "MixtureFit", *, penalty: float | None = None) -> Relation:
         """How this fit sits inside `alternative`, for `wilks.lrt`."""
@@ -44,11 +54,11 @@ class MixtureFit(Estimate):
     def replicator(
         self, alternative: "MixtureFit", *, penalty: float | None = None
     ) -> Replicator | None:
-        """The compiled bootstrap of a test against more components."""
+        """The compiled bootstrap of a test against more components, as a task to run yourself."""
         return _nesting.plan(self, alternative, penalty) if alternative.k > self.k else None
 
     def simulate(self, rng: Seed | None = None) -> Any:
-        """A data set like the one fitted, with its rounding and gaps: shape (n, d), or (n,)."""
+        """A data set like the one fitted, with its rounding, limits and gaps: (n, d), or (n,)."""
         sample, seed = self._sample, seed_from(rng)
         columns = build_simulator(sample, self._settings, self._solution.parameters).simulate(
             seed, 0
@@ -56,9 +66,10 @@ class MixtureFit(Estimate):
         order = np.random.default_rng(seed).permutation(columns.shape[1])
         if (trials := self._trials_by_row) is not None:  # Each row gets a draw with its own trials.
             order[np.argsort(trials)] = order[np.argsort(columns[-1, order], kind="stable")]
-        return self._settings.block.as_data(
-            sample.uncentred(columns[: sample.d, order]), sample.names
-        )
+        values = sample.uncentred(columns[: sample.d, order])
+        if limits := self._settings.limits:  # Centring moves a limit by a rounding error.
+            clip(values, limits.ends, limits.spreads)
+        return self._settings.block.as_data(values, sample.names)
 
     @property
     def _trials_by_row(self) -> Floats | None:
@@ -72,7 +83,7 @@ class MixtureFit(Estimate):
     def refit(self, data: Any) -> "MixtureFit":
         """The same model and settings, fitted to other data. Columns are matched by name.
 
-        Sampling weights stay with the rows, by position.
+        The limits stay as they are. Sampling weights stay with the rows, by position.
         """
         table, names = read_table(data), self._sample.names
         if names and table.names and not set(names).isdisjoint(table.names):
@@ -84,7 +95,9 @@ class MixtureFit(Estimate):
             )
         table, given = replace(table, names=table.names or names), self._settings.resolution
         options = replace(
-            self._settings, resolution=resolution_for_refit(self._sample, given, table)
+            self._settings,
+            resolution=resolution_for_refit(self._sample, given, table),
+            bounds=self._settings.limits and self._settings.limits.pairs,
         )
         weights = self._sample.sampling_weights
         if weights is not None and len(weights) != table.n:
@@ -135,4 +148,4 @@ class MixtureFit(Estimate):
 
     @property
     def signature(self) -> str:
-        return self._settings.signature
+        return self._settings.signature + margins_signature(self._sample, self._settings)

@@ -6,19 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from wilks._arrays import Floats
 from wilks._compiled.threads import Workers
 from wilks._text import counted
 from wilks.mixture._settings import Options
 from wilks.mixture.blocks.base import Block, Parameters
 from wilks.mixture.blocks.choice import choose_block
+from wilks.mixture.blocks.limits.families import through_limits
+from wilks.mixture.blocks.limits.limits import Limits
+from wilks.mixture.blocks.limits.reading import censor, limits_of, why_no_limits
 from wilks.mixture.components import Component
 from wilks.mixture.constraints import SizeFloor
-from wilks.mixture.core._family import Family
+from wilks.mixture.core._family import Family, Starts
 from wilks.mixture.core._search import Search
 from wilks.mixture.data._input import read_table
 from wilks.mixture.data._kept import Kept, keep_observations
 from wilks.mixture.data._resolution import resolution_by_column
 from wilks.mixture.data._sample import Sample, read_sample
+from wilks.mixture.margins.choice import require_effect
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,16 +31,19 @@ class Settings(Options):
     """The options, once the columns have their block."""
 
     block: Block
+    limits: Limits | None = None
 
     @classmethod
     def of(cls, options: Options, block: Block, **changes: Any) -> "Settings":
         given = {field.name: getattr(options, field.name) for field in fields(Options)}
+        given["limits"] = options.limits if isinstance(options, Settings) else None
         return cls(block=block, **given | changes)
 
     @property
     def signature(self) -> str:
         own = self.block.signature
-        return self._signed(self.block.name, own and (own, self.membership.weights))
+        signed = self._signed(self.block.name, own and (own, self.membership.weights))
+        return f"{signed}, bounds={self.limits.pairs}" if self.limits else signed
 
     def with_covariance(self, code: str) -> "Settings":
         return replace(self, block=self.block.with_covariance(code))
@@ -50,6 +58,8 @@ class Settings(Options):
 
     def obstacle(self, sample: Sample, k: int) -> str | None:
         """Why k components cannot be fitted to the sample, if they cannot."""
+        if self.limits and (reason := why_no_limits(self.block, self.limits.ends, sample.names)):
+            return reason
         reason = self.block.obstacle(sample, self, k)
         free = sum(not kind._is_fixed for kind in self.block.templates(k))
         too_many = free > (sample.total if sample.floored else sample.n_rows)
@@ -70,13 +80,28 @@ class Settings(Options):
         workers: Workers | None = None,
     ) -> tuple[Family, Search]:
         """A family for up to k components, and a search of up to `n_starts` starts over it."""
-        family = self.block.family(sample, self, k, penalty, workers)
-        starts = self.block.starts(family, sample, self)
+        block = through_limits(self.block, self.limits, sample.centre)
+        family = block.family(sample, self, k, penalty, workers)
+        starts = self.starts(family, sample)
         return family, Search(family, starts, n_starts, self.max_iter, self.tol)
+
+    def starts(self, family: Family, sample: Sample) -> Starts:
+        """Fresh starts for a family that `search` made."""
+        return through_limits(self.block, self.limits, sample.centre).starts(family, sample, self)
 
     def evaluator(self, sample: Sample, k: int) -> Family:
         """A family that classifies and simulates."""
-        return self.block.evaluator(k, sample.incomplete)
+        block = through_limits(self.block, self.limits, sample.centre)
+        return block.evaluator(k, sample.incomplete)
+
+    def support(self, sample: Sample) -> Floats:
+        """The open range (d, 2) of each stored column, which rounding must not leave or enter."""
+        support = self.block.support
+        if self.limits is None:
+            return support
+        return np.where(
+            np.isinf(self.limits.ends), support, self.limits.ends - sample.centre[:, None]
+        )
 
     def start_at(self, sample: Sample, components: Sequence[Component], weights: Any) -> Parameters:
         """A mixture's parameters, as a start."""
@@ -97,14 +122,17 @@ def read_kept(kept: Kept, options: Options, block: Block) -> tuple[Sample, Setti
     table = kept.table
     _require_a_scale(options, block)
     data, block = block.encode(table, options.ignores_missing, kept.frequency)
+    ends, notes = censor(data, kept.frequency, options.bounds, block)
     block.require_support(data, table)
     resolution = resolution_by_column(
         options.resolution, table.names or range(block.d), block.roles
     )
-    sample = read_sample(data, kept.frequency, resolution, roles=block.roles)
-    if kept.notes:
-        sample = replace(sample, notes=(*kept.notes, *sample.notes))
-    return sample, Settings.of(options, block, resolution=resolution)
+    sample = read_sample(data, kept.frequency, resolution, roles=block.roles, ends=ends)
+    require_effect(sample, options)
+    if kept.notes or notes:
+        sample = replace(sample, notes=(*kept.notes, *notes, *sample.notes))
+    limits = None if ends is None else limits_of(sample, ends, block.support[:, 0])
+    return sample, Settings.of(options, block, resolution=resolution, limits=limits)
 
 
 def _require_a_scale(options: Options, block: Block) -> None:

@@ -1,7 +1,7 @@
 """What a fitted mixture reports. Nothing here searches or tests."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ from wilks.mixture import _diagnostics
 from wilks.mixture._model import Settings
 from wilks.mixture._solve import Solution
 from wilks.mixture.blocks.base import moments_of
+from wilks.mixture.blocks.limits.limits import Pair
+from wilks.mixture.blocks.limits.unseen import with_unseen
 from wilks.mixture.components import Component, Normal
 from wilks.mixture.constraints import Constraint, SizeFloor
 from wilks.mixture.core._family import Flag
@@ -40,7 +42,10 @@ class Estimate(HasCriteria, _text.Displayed):
 
     @property
     def name(self) -> str:
-        return f"{_text.counted(self.k, 'component')} ({self.covariance})"
+        block = self._settings.block
+        tails = {"t", "skew-t"}.intersection(block.column_kinds if block.covariance else ())
+        model = ", ".join([*sorted(tails), self.covariance])
+        return f"{_text.counted(self.k, 'component')} ({model})"
 
     @property
     def k(self) -> int:
@@ -57,6 +62,13 @@ class Estimate(HasCriteria, _text.Displayed):
         """The kind of component that each column has."""
         return dict(zip(self._sample.column_names, self._settings.block.column_kinds, strict=True))
 
+    @property
+    def bounds(self) -> dict[Hashable, Pair]:
+        """(low, high) for each column that has a limit, given or found; by name, or else place."""
+        limits, names = self._settings.limits, self._sample.names or range(self._sample.d)
+        pairs = zip(names, limits.pairs, strict=True) if limits else ()
+        return {name: pair for name, pair in pairs if pair != (None, None)}
+
     @cached_property
     def _undetermined(self) -> Undetermined | None:
         sample, settings, parameters = self._sample, self._settings, self._solution.parameters
@@ -65,7 +77,11 @@ class Estimate(HasCriteria, _text.Displayed):
             stretches = _diagnostics.shares_by_stretch(sample, settings, parameters)
             return without_rows(sample, stretches, self.k, pairs)
 
-        return settings.block.undetermined(sample, settings, self.k, unseen)
+        found = settings.block.undetermined(sample, settings, self.k, unseen)
+        if settings.limits is None or self.k == 1:
+            return found
+        stretches = _diagnostics.shares_by_stretch(sample, settings, parameters)
+        return with_unseen(found, sample, settings.limits, stretches)
 
     @property
     def weights(self) -> Floats:
@@ -164,6 +180,7 @@ class Estimate(HasCriteria, _text.Displayed):
             self._solution.parameters.weights,
             names=self._sample.names,
             missing="ignore" if self._settings.ignores_missing else "raise",
+            limits=self._settings.limits,
         )
 
     @cached_property
@@ -178,7 +195,9 @@ class Estimate(HasCriteria, _text.Displayed):
         components = self._settings.block.filled(
             self._sample, law.components, self._undetermined.unasked
         )
-        return Mixture(components, law.weights, names=law.names, missing=law.missing)
+        return Mixture(
+            components, law.weights, names=law.names, missing=law.missing, limits=law.limits
+        )
 
     @property
     def _if_classified(self) -> float:
@@ -188,6 +207,17 @@ class Estimate(HasCriteria, _text.Displayed):
     @cached_property
     def _classes(self) -> _diagnostics.Classification:
         return _diagnostics.classify(self._sample, self._settings, self._solution.parameters)
+
+    @property
+    def _classes_within_limits(self) -> _diagnostics.Classification:
+        """For the notes: rows at a limit do not repeat a value."""
+        classes, limits = self._classes, self._settings.limits
+        if limits is None:
+            return classes
+        is_at_one = np.isclose(
+            classes.constant[:, :, None], limits.ends, 0, 1e-9 * limits.spreads[:, None]
+        ).any(axis=2)
+        return replace(classes, constant=np.where(is_at_one, np.nan, classes.constant))
 
     @property
     def icl(self) -> float:
@@ -219,7 +249,7 @@ class Estimate(HasCriteria, _text.Displayed):
     @property
     def n_modes(self) -> int | None:
         """The peaks of the fitted density. None unless it is of univariate normals."""
-        if not self._is_univariate_normal:
+        if not self._is_univariate_normal or np.isnan(self.means).any():
             return None
         weights, means = self._solution.parameters.weights, self.means[:, 0]
         return _diagnostics.count_modes(weights, means - means[0], self.covariances[:, 0, 0])
@@ -245,7 +275,7 @@ class Estimate(HasCriteria, _text.Displayed):
         notes = [
             *(self._undetermined.notes if self._undetermined else ()),
             *_diagnostics.describe_constraints(solution.parameters, sample, self._settings),
-            *_diagnostics.describe_classes(self._classes, sample),
+            *_diagnostics.describe_classes(self._classes_within_limits, sample),
             *_diagnostics.describe_coincidence(solution.parameters, self._settings),
             *sample.notes,
         ]
@@ -287,6 +317,15 @@ class Estimate(HasCriteria, _text.Displayed):
         header, rows = self._parameter_table(self._sample.d)
         return pd.DataFrame(rows, columns=header).rename_axis("component")
 
+    def distinct_rows(self) -> tuple["pd.DataFrame", Floats]:
+        """The rows that were fitted, in no particular order, and the weight of each."""
+        import pandas as pd
+
+        rows, counts = self._sample.observed()
+        frame = pd.DataFrame(dict(enumerate(self._settings.block.decode(rows.T)))).infer_objects()
+        frame = frame.set_axis(list(self._sample.column_names), axis=1)
+        return frame, np.ones(len(frame)) if counts is None else counts.copy()
+
     def _parameter_table(self, d: int) -> tuple[list[Any], Floats]:
         cells = [component._cells(self._sample.column_names[:d]) for component in self.components]
         header = list(dict.fromkeys(key for row in cells for key in row))
@@ -307,6 +346,8 @@ class Estimate(HasCriteria, _text.Displayed):
             f"log-likelihood {self.loglik:.3f}, {self.n_params} parameters, BIC {self.bic:.2f}",
             _text.table(["", *header], [(j, *row) for j, row in enumerate(rows)]),
         ]
+        if limits := self._settings.limits:
+            blocks.insert(1, limits.describe(self._sample.column_names))
         if self._settings.by_column is not None and set(self.families.values()) != {"normal"}:
             blocks.insert(1, self._describe_families())
         if self._sample.d > _MOST_COLUMNS_PRINTED:

@@ -12,6 +12,8 @@ from wilks._arrays import Floats, Integers, frozen
 from wilks._text import counted
 from wilks.mixture._settings import MOST_COMPONENTS, read_weights
 from wilks.mixture.blocks.base import Block, moments_of
+from wilks.mixture.blocks.limits.families import through_limits, with_exact_tails
+from wilks.mixture.blocks.limits.limits import Limits, clip
 from wilks.mixture.blocks.registry import block_of_law
 from wilks.mixture.blocks.univariate._interface import IMPOSSIBLE
 from wilks.mixture.components import Binomial, Component, Independent, aligned
@@ -30,12 +32,15 @@ class Mixture:
 
     With `names`, or parameters that are Series, the columns of a data frame are matched by name.
     With `missing="ignore"`, here or in a call, a row with NaN is judged by the values that it has.
+    With a fit's `limits`, a value at or beyond one has the probability of all that lies beyond, and
+    draws are clipped there.
     """
 
     components: tuple[Component, ...]
     weights: Floats
     names: tuple[Hashable, ...] | None
     missing: str
+    limits: Limits | None
 
     def __init__(
         self,
@@ -44,6 +49,7 @@ class Mixture:
         *,
         names: Sequence[Hashable] | None = None,
         missing: str = "raise",
+        limits: Limits | None = None,
     ) -> None:
         components = tuple(components)
         k = whole_number("The number of components", len(components), 1, MOST_COMPONENTS)
@@ -66,6 +72,11 @@ class Mixture:
         components = aligned(components, names)
         if names is not None and isinstance(components[0], Independent):
             components = tuple(component._with(_names=tuple(names)) for component in components)
+        if limits is not None and not (
+            isinstance(limits, Limits) and len(limits.ends) == components[0]._columns
+        ):
+            raise ValueError("limits must be `fit.distribution.limits`, for the same columns.")
+        object.__setattr__(self, "limits", limits)
         shares = read_weights(np.full(k, 1 / k) if weights is None else weights, k)
         object.__setattr__(self, "components", components)
         object.__setattr__(self, "weights", frozen(np.array(shares)))
@@ -103,7 +114,7 @@ class Mixture:
         """
         d = self.components[0]._columns
         n = whole_number("n", n, 1, MOST_VALUES // d)
-        block = block_of_law(self.components)
+        block = self._block
         family, theta = self._compiled(block, False)
         # With a template the rows come in random order, rather than one component after another.
         template = np.zeros((d, n))
@@ -121,8 +132,14 @@ class Mixture:
         x = block.as_data(simulator.simulate(seed_from(rng), 0, labels)[:d], self.names)
         return (x, labels) if return_labels else x
 
+    @property
+    def _block(self) -> Block:
+        block = block_of_law(self.components)
+        return with_exact_tails(block) if self.limits else block
+
     def _compiled(self, block: Block, incomplete: bool) -> tuple[Family, Floats]:
-        family = block.evaluator(len(self.weights), incomplete)
+        limited = through_limits(block, self.limits, np.zeros(block.d))
+        family = limited.evaluator(len(self.weights), incomplete)
         return family, family.pack(
             self.weights, block.values_of(self.components, np.zeros(block.d))
         )
@@ -138,9 +155,9 @@ class Mixture:
                 f"The mixture has {counted(d, 'column')} but the data have {len(table.columns)}. "
                 "Pass the same columns that it was fitted to."
             )
-        data, block = block_of_law(self.components).encode(
-            replace(table, names=self.names or table.names), ignores
-        )
+        data, block = self._block.encode(replace(table, names=self.names or table.names), ignores)
+        if self.limits:
+            clip(data.values[:d, : data.n], self.limits.ends, self.limits.spreads)
         discrete = [c for c, role in enumerate(block.roles) if role is Role.DISCRETE]
         has_gaps = ignores and bool(data.values.max() == MISSING)
         family, theta = self._compiled(block, has_gaps)

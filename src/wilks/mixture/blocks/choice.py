@@ -56,7 +56,7 @@ def _with_its_covariance(block: Block, covariance: str | None) -> Block:
     usual = covariance is None or covariance.strip().upper() in ("VVV", "V", "FULL")
     if block.covariance is None and not usual:
         raise ValueError(
-            f"covariance={covariance!r} applies only to normal components with no parameter and "
-            "no `weights` fixed. Leave it out."
+            f"covariance={covariance!r} applies only to normal, t and skew-t components with no "
+            "location, scale or `weights` fixed. Leave it out."
         )
     return block

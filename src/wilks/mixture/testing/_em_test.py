@@ -50,6 +50,11 @@ def em_test(
     null = fit(
         table, k, family="normal", sample_weight=sample_weight, missing=missing, progress=progress
     )
+    if limits := null._settings.limits:
+        raise ValueError(
+            f"The data are {limits.describe(null._sample.column_names)}, and the EM-test's law "
+            "does not hold then. Use lrt, which models limits."
+        )
     if not null.converged:
         raise ValueError(f"EM did not converge for {null.name}. Use lrt, with a larger max_iter.")
     require_comparable({"the null": null})

@@ -70,7 +70,9 @@ def chi_bar(
         null.sample(trials if trials > 1 else _N_DRAWS, seed)
         for seed in range(1 if trials == 1 else min(-(-_N_DRAWS // trials), 200))
     ]
-    parts = [Mixture([component]) for component in (*added, *null.components[1:])]
+    parts = [
+        Mixture([component], limits=null.limits) for component in (*added, *null.components[1:])
+    ]
     scores: Floats = np.hstack(
         [
             np.expm1(np.minimum([part.logpdf(x) for part in parts] - null.logpdf(x), 100))

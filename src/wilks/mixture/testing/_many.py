@@ -25,12 +25,15 @@ from wilks.mixture._model import read_data
 from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, Families, Options, read_options
 from wilks.mixture._solve import solve_checked
 from wilks.mixture.blocks.gaussian.block import GaussianBlock
+from wilks.mixture.blocks.limits.reading import by_column, is_for_all
 from wilks.mixture.constraints import Constraint, Floor, ShrinkingFloor
 from wilks.mixture.data._input import read_table
 from wilks.mixture.data._kept import split_columns
 from wilks.mixture.data._labels import in_order_of, labels_of
+from wilks.mixture.margins.choice import margins_signature
 from wilks.mixture.testing._bootstrap import ComponentTest
 from wilks.mixture.testing._nesting import default_penalty
+from wilks.mixture.testing._skew import allowance
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -125,10 +128,10 @@ def lrt_many(
 ) -> ManyTests:
     """`lrt` for each column of a table, or each item of a list or dict, with adjusted p-values.
 
-    Against one univariate normal, with no rounding, the null law depends only on n. Twenty or
-    more data sets of one size then share a null of 100,000 replicates, or `n_boot` if that is
+    Against one univariate normal, with no rounding or limit, the null law depends only on n. Twenty
+    or more data sets of one size then share a null of 100,000 replicates, or `n_boot` if that is
     more. Any other has its own, of at most `n_boot`, stopped early. `checkpoint` is a folder.
-    A dict or Series for `resolution` names the data sets, or else the columns of each.
+    A dict or Series for `resolution` or `bounds` names the data sets, or else the columns of each.
     """
     k = whole_number("k", k, 1, MOST_COMPONENTS - 1)
     n_boot = whole_number("n_boot", n_boot, 1, MOST_REPLICATES)
@@ -145,19 +148,16 @@ def lrt_many(
         tol=tol,
     )
     data, of_table = _read_items(columns)
-    resolutions = _resolution_of_each(resolution, data)
+    resolutions, limits = _resolution_of_each(resolution, data), _bounds_of_each(bounds, data)
     tests: dict[int, ComponentTest] = {}
     statistics, notes = np.full(len(data), np.nan), [""] * len(data)
     with progress_bar(len(data), "fit", progress) as advance:
         for index, (_, x) in enumerate(data):
             try:
-                test = _plan(
-                    x, replace(options, resolution=resolutions[index]), k, covariance, penalty
-                )
-                statistics[index], notes[index] = (
-                    _observe(test),
-                    " ".join([*of_table, *test.sample.notes]),
-                )
+                own = replace(options, resolution=resolutions[index], bounds=limits[index])
+                test = _plan(x, own, k, covariance, penalty)
+                statistics[index] = max(_observe(test) - allowance(test, penalty), 0.0)
+                notes[index] = " ".join([*of_table, *_notes_on(test)])
                 tests[index] = test
             except ValueError as error:
                 notes[index] = str(error)
@@ -170,7 +170,7 @@ def lrt_many(
         execution = Execution(n_jobs=n_jobs, executor=executor, progress=progress, checkpoint=path)
 
         def identity() -> Identity:
-            digests = [test.sample.digest for test in tests.values()]
+            digests = [_digest(test) for test in tests.values()]
             return identify(
                 name, digests, k, n_boot, penalty, options.signature, covariance or "VVV"
             )
@@ -229,6 +229,24 @@ def _resolution_of_each(resolution: Any, data: list[tuple[Any, Any]]) -> list[An
     return list(in_order_of([name for name, _ in data], resolution, "resolution"))
 
 
+def _bounds_of_each(bounds: Any, data: list[tuple[Any, Any]]) -> list[Any]:
+    if is_for_all(bounds) or not data or len(read_table(data[0][1]).columns) > 1:
+        return [bounds] * len(data)
+    return by_column(bounds, [name for name, _ in data])
+
+
+def _notes_on(test: ComponentTest) -> tuple[str, ...]:
+    if (limits := test.settings.limits) is None:
+        return test.sample.notes
+    return (f"The data are {limits.describe(test.sample.column_names)}.", *test.sample.notes)
+
+
+def _digest(test: ComponentTest) -> str:
+    limits = test.settings.limits
+    margins = margins_signature(test.sample, test.settings)
+    return f"{test.sample.digest}{limits.pairs if limits else ''}{margins}"
+
+
 def _read_items(columns: Any) -> tuple[list[tuple[Any, Any]], tuple[str, ...]]:
     """The data sets with their names, and notes that hold for all."""
     if isinstance(columns, Mapping):
@@ -246,7 +264,7 @@ def _pivotal_size(test: ComponentTest) -> int | None:
     plain = (
         test.k == 2
         and type(settings.block) is GaussianBlock
-        and not (sample.steps.any() or sample.incomplete)
+        and not (sample.is_rounded or sample.incomplete or settings.limits)
     )
     unitless = not isinstance(settings.constraint, Floor | ShrinkingFloor)
     # With several columns, the starts depend on their correlations.

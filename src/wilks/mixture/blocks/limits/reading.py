@@ -30,6 +30,8 @@ _FORMS = (
 )
 # In steps: a limit this near a point of the grid is on it.
 _ON_THE_GRID = 1e-3
+# Off a grid, the levels next to a limit are cells if no gap is this many times the next.
+_GAPS_COMPARED, _MOST_UNEVEN = 5, 1.8
 
 
 def is_auto(bounds: Any) -> bool:
@@ -109,7 +111,7 @@ def censor(
         if not inside.size or inside.min() == inside.max():
             raise ValueError(
                 f"Fewer than two different values of {label} lie between its bounds, "
-                f"{ends[c, 0]:g} and {ends[c, 1]:g}. Check them and their units, or drop the column."
+                f"{ends[c, 0]:g} and {ends[c, 1]:g}. Check their units, or drop the column."
             )
         if n_beyond:
             notes.append(
@@ -174,4 +176,6 @@ def _to_the_cut(distances: Floats, rounding: Rounding) -> float:
         return float((gap / step - _ON_THE_GRID) % 1 + _ON_THE_GRID - 0.5) * step
     if not (step or rounding.cells):
         return 0.0
-    return min(0.5 * gap, float(distances[distances > gap].min(initial=np.inf)) - gap)
+    # Repeated rows make ties too, but not the even steps of rounded values that were transformed.
+    gaps = np.diff(np.unique(distances)[:_GAPS_COMPARED], prepend=0.0)
+    return 0.5 * gap if (np.abs(np.diff(np.log(gaps))) < np.log(_MOST_UNEVEN)).all() else 0.0
