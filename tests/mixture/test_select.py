@@ -1,11 +1,13 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.mixture import naive
 from wilks import datasets, mixture
 from wilks.mixture.blocks.gaussian.models import MODELS, is_nested
+from wilks.mixture.selection._evidence import Evidence
 
 FAITHFUL = datasets.faithful()
 TABLE = mixture.select(FAITHFUL)
@@ -76,3 +78,63 @@ def test_a_model_that_cannot_be_fitted_gets_its_reason():
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         mixture.select(FAITHFUL, **options)
+
+
+@pytest.mark.parametrize("by", ["bic", "icl", "aic", "aicc", "sabic"])
+@pytest.mark.parametrize("shape", [(20, 10), (15, 5)])
+def test_a_tiny_table_of_noise_has_one_group(shape, by):
+    assert mixture.select(np.random.default_rng(0).normal(size=shape), by=by).best.k == 1
+
+
+def test_a_fit_that_was_passed_over_keeps_its_row_and_says_why():
+    table = mixture.select(np.random.default_rng(3).normal(size=(20, 10)))
+    frame = table.to_frame().set_index(["model", "k"])
+    lower = frame[frame["bic"] < table.best.bic - 1e-6]
+    assert set(lower.index) == set(table.passed_over) != set()
+    assert lower["note"].str.contains("by chance").all()
+    assert any("could not win" in note for note in table.notes)
+
+
+def test_if_no_fit_may_win_the_lowest_does_with_a_note():
+    table = mixture.select(np.random.default_rng(0).normal(size=(20, 10)), [7, 8])
+    assert table.best.bic == table.to_frame()["bic"].min()
+    assert any("Include a smaller k" in note for note in table.notes)
+
+
+def test_small_groups_that_are_real_still_win():
+    rng = np.random.default_rng(0)
+    tight = np.vstack([rng.normal(size=(100, 2)), rng.normal(0.5, 0.01, (8, 2))])
+    apart = rng.normal(size=(20, 10)) + 2.5 * (np.arange(20) % 2)[:, None]
+    for x, sizes in (datasets.galaxies(), [3, 7, 72]), (tight, [8, 100]), (apart, [10, 10]):
+        assert sorted(mixture.select(x).best.class_sizes) == sizes
+
+
+@pytest.mark.parametrize("distance", [30, 1e6])
+def test_a_far_outlier_adds_one_group_and_hides_none(distance):
+    x = np.random.default_rng(0).normal(size=(41, 3))
+    x[:20, 0] += 10
+    x[-1] += distance
+    assert sorted(mixture.select(x).best.class_sizes) == [1, 20, 20]
+
+
+def test_items_can_support_a_small_group():
+    rng, group = np.random.default_rng(0), np.arange(48) < 8
+    x = pd.DataFrame({f"item{c}": group ^ (rng.random(48) < 0.02) for c in range(10)})
+    family = dict.fromkeys(x, "categorical") | {"score": "normal"}
+    table = mixture.select(x.assign(score=rng.normal(size=48)), range(1, 4), family=family)
+    assert sorted(table.best.class_sizes) == [8, 40]
+
+
+def test_joined_groups_have_the_evidence_of_their_union():
+    x = np.random.default_rng(0).normal(size=(30, 3))
+    x[::7, 1] = np.nan
+    sample = mixture.fit(x, 1, missing="ignore")._sample
+    shares = np.random.default_rng(1).dirichlet(np.ones(3), 30).T
+
+    def evidence(*groups):
+        return Evidence(sample, lambda: [(sample.columns[:, :30], np.array(groups), np.ones(30))])
+
+    a, b, c = shares
+    coarser = max(evidence(a + b, c).over_one_group(), evidence(a + c, b).over_one_group())
+    fine = evidence(a, b, c)
+    assert fine.over_joining(0) == pytest.approx(fine.over_one_group() - coarser)

@@ -45,6 +45,20 @@ def describe_losers(
     return notes
 
 
+def describe_passed_over(passed_over: Mapping[Key, str], chosen: Key, by: str) -> list[str]:
+    """A note on the fits whose small components kept them from winning."""
+    if chosen in passed_over:
+        return [
+            "Every fit has a component that rests on too few rows, so none can be trusted. "
+            "Include a smaller k."
+        ]
+    if not passed_over:
+        return []
+    first, *rest = passed_over
+    more = f" and {counted(len(rest), 'other')}" if rest else ""
+    return [f"{first}{more} had a lower {by.upper()}, but could not win. {passed_over[first]}"]
+
+
 class Fits(Mapping[Key, MixtureFit]):
     """Fits by (covariance model, k). Any name of a model finds it."""
 
@@ -80,6 +94,8 @@ class Selection(Displayed):
     ----------
     fits, failures
         By (model, k): the fit, or the reason that there is none.
+    passed_over
+        By (model, k): why a fit with a lower criterion than the winner's could not win.
     tests
         By (model, k): the test of k - 1 components against k, where one was run.
     """
@@ -88,6 +104,7 @@ class Selection(Displayed):
     by: str
     fits: Fits
     failures: Mapping[Key, str]
+    passed_over: Mapping[Key, str]
     tests: Mapping[Key, LikelihoodRatioTest]
     sbic: Mapping[Key, float]
     notes: tuple[str, ...]
@@ -109,7 +126,8 @@ class Selection(Displayed):
         row["lowest_probability"] = fit.class_probabilities.min()
         if self.tests:
             row["pvalue"] = self.tests[key].pvalue if key in self.tests else float("nan")
-        return row | {"note": " ".join([*self._test_notes(key), *fit.notes])}
+        barred = [f"Passed over. {self.passed_over[key]}"] if key in self.passed_over else []
+        return row | {"note": " ".join([*barred, *self._test_notes(key), *fit.notes])}
 
     def _test_notes(self, key: Key) -> list[str]:
         """What a row's test says of itself, rather than of its fits."""
@@ -121,6 +139,10 @@ class Selection(Displayed):
         if self.by == "lrt":
             frame = frame[frame["model"] == self.best.covariance]
         else:
+            barred = self.passed_over.keys() - {(self.best.covariance, self.best.k)}
+            frame = frame[
+                [key not in barred for key in zip(frame["model"], frame["k"], strict=True)]
+            ]
             frame = frame.sort_values(self.by, kind="stable").head(_ROWS_PRINTED)
         wanted = ["model", "k", "loglik", "n_params", "bic", self.by, "entropy", "pvalue"]
         table = frame[[name for name in dict.fromkeys(wanted) if name in frame]]

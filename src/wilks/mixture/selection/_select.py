@@ -23,8 +23,16 @@ from wilks.mixture.constraints import Constraint
 from wilks.mixture.data._input import read_table
 from wilks.mixture.data._kept import Kept, keep_observations
 from wilks.mixture.data._sample import Sample
-from wilks.mixture.selection._result import MIXTURE_CRITERIA, Fits, Key, Selection, describe_losers
+from wilks.mixture.selection._result import (
+    MIXTURE_CRITERIA,
+    Fits,
+    Key,
+    Selection,
+    describe_losers,
+    describe_passed_over,
+)
 from wilks.mixture.selection._singular_bic import singular_bic
+from wilks.mixture.selection._small_groups import why_unsupported
 from wilks.mixture.selection._survey import Survey
 
 _ALPHA, _N_BOOT = 0.05, 999
@@ -59,6 +67,7 @@ def select(
 
     Other options are those of `fit` and `lrt`. Models share their starts, and the leaders get
     the full search of `fit`. With one model, with tests, or with `n_starts`, every fit does.
+    A fit cannot win with a small component that chance could explain.
     `rng` drives the tests' replicates, or without tests varies the starts.
 
     Parameters
@@ -123,7 +132,8 @@ def select(
     fits = {key: every[key] for key in keys if key not in failures}
     sbic = _singular_bics(every) if by == "sbic" else {}
     scores = {key: sbic[key] if sbic else getattr(fit, criterion) for key, fit in fits.items()}
-    best = fits[_lowest(scores, failures, by)]
+    winner, passed_over = _choose(fits, scores, failures, by)
+    best = fits[winner]
 
     tests: dict[Key, inference.LikelihoodRatioTest] = {}
     options: dict[str, Any] = {"n_boot": n_boot, "rng": seed_from(rng), "penalty": penalty}
@@ -147,6 +157,7 @@ def select(
                 best = _first_accepted(fits, best.covariance, pvalue, alpha, tick)
     warn_if_unconverged(best)
     notes = describe_losers(fits, failures, best)
+    notes += describe_passed_over(passed_over, (best.covariance, best.k), criterion)
     if (
         best.converged
         and tol
@@ -154,13 +165,14 @@ def select(
         and not all(f.converged for f in fits.values())
     ):
         warn(notes[0], ConvergenceWarning)
-    if best.k == sizes[-1] and len(sizes) > 1:
+    if best.k == sizes[-1] and len(sizes) > 1 and winner not in passed_over:
         notes.append("The largest k that was tried won, so a larger one may be better.")
     return Selection(
         best=best,
         by=by,
         fits=Fits(fits, failures, best._settings.block.covariance_columns),
         failures=failures,
+        passed_over=passed_over,
         tests=tests,
         sbic=sbic,
         notes=tuple(notes),
@@ -234,6 +246,24 @@ def _flaw(fit: MixtureFit) -> str | None:
     """Why the fit has no likelihood to rank. That of an unconverged fit is a lower bound."""
     is_singular = fit._solution.singular or not math.isfinite(fit.loglik)
     return refusal(fit._sample, fit._settings, fit._solution) or (SINGULAR if is_singular else None)
+
+
+def _choose(
+    fits: Mapping[Key, MixtureFit],
+    scores: Mapping[Key, float],
+    failures: Mapping[Key, str],
+    by: str,
+) -> tuple[Key, dict[Key, str]]:
+    """The winner, and why each fit with a lower score is not. If none may win, the lowest does."""
+    first = key = _lowest(scores, failures, by)
+    left, passed_over = {key: own for key, own in scores.items() if math.isfinite(own)}, {}
+    while why := why_unsupported(fits[key]._sample, fits[key]._settings, fits[key]._solution):
+        passed_over[key] = why
+        del left[key]
+        if not left:
+            return first, passed_over
+        key = _lowest(left, failures, by)
+    return key, passed_over
 
 
 def _lowest(scores: Mapping[Key, float], failures: Mapping[Key, str], by: str) -> Key:

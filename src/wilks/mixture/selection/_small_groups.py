@@ -1,0 +1,44 @@
+"""Keeping components that rest on a handful of rows from winning a selection.
+
+Among the many ways to pick a few rows, some are flat or narrow by chance, and gain more
+likelihood than any criterion charges. So a small component also needs a Bayes factor in its favour.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from wilks._text import counted
+from wilks.mixture._diagnostics import shares_by_stretch
+from wilks.mixture._model import Settings
+from wilks.mixture._solve import Solution
+from wilks.mixture.data._sample import Sample
+
+# A component is small with fewer rows than this for its weight, its scale and each of its means.
+_ROWS_PER_PARAMETER = 3
+# The Bayes factor that it needs; see benchmarks/calibration/real/search.py.
+_LEAST_ODDS = 10.0
+
+
+def why_unsupported(sample: Sample, settings: Settings, solution: Solution) -> str | None:
+    """Why the fit may not be chosen, if it has a small component that chance could explain."""
+    sizes = sample.total * solution.parameters.weights
+    measured = int(np.count_nonzero(~sample.is_discrete))
+    small = np.flatnonzero(sizes < _ROWS_PER_PARAMETER * (measured + 2))
+    # Discrete columns have a bounded likelihood, so a few rows cannot gain much.
+    if len(sizes) == 1 or not measured or not small.size:
+        return None
+    # SciPy is slow to import, and most selections never get here.
+    from wilks.mixture.selection._evidence import Evidence
+
+    evidence = Evidence(sample, partial(shares_by_stretch, sample, settings, solution.parameters))
+    needed = math.log(_LEAST_ODDS)
+    is_divided = evidence.over_one_group() > needed
+    for j in small[np.argsort(sizes[small], kind="stable")]:
+        if not is_divided or evidence.over_joining(j) < needed:
+            return (
+                f"Component {j} rests on {counted(round(sizes[j]), 'row')}, which could lie so "
+                "by chance."
+            )
+    return None
