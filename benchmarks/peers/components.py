@@ -64,7 +64,9 @@ def beside_peers():
         job = partial(mixture.lrt, x, 2, family=family, n_boot=199, rng=0, n_jobs=1)
         ours, latent = seconds(job) / 199, family == "categorical"
         table = pd.DataFrame(
-            x if latent else {"x": x} | ({} if isinstance(family, str) else {"trials": trials})
+            x.astype(int)
+            if latent
+            else {"x": x} | ({} if isinstance(family, str) else {"trials": trials})
         )
         script, variable = ("stepmix_lca.py", "STEPMIX_PYTHON") if latent else ("flexmix.R", None)
         if peer := run_on_table(script, table, 2, 15, variable=variable):
@@ -76,6 +78,54 @@ def beside_peers():
                 peer["seconds"] / 15 / ours,
                 gap,
             )
+
+
+def mixed_table(n, n_measured, n_items, levels):
+    """Two classes that differ in every column, and each column's family."""
+    rng = np.random.default_rng(0)
+    group = rng.random(n) < 0.4
+    table = pd.DataFrame({f"x{c}": rng.normal(1.5 * group) for c in range(n_measured)})
+    family = dict.fromkeys(table, "normal")
+    for c in range(n_items):
+        chances = rng.dirichlet(np.full(levels, 2.0), 2).cumsum(axis=1)[group.astype(int)]
+        table[f"item{c}"] = (rng.random((n, 1)) > chances).sum(axis=1)
+        family[f"item{c}"] = "categorical"
+    return table, family
+
+
+def mixed_beside_stepmix():
+    for n, n_measured, n_items, levels in (500, 3, 4, 2), (1_000, 4, 6, 3):
+        table, family = mixed_table(n, n_measured, n_items, levels)
+        options = {"family": family, "covariance": "VVI", "n_boot": 99, "rng": 0, "n_jobs": 1}
+        job = partial(mixture.lrt, table, 2, **options)
+        ours = seconds(job, repeats=2) / 99
+        if peer := run_on_table("stepmix_lca.py", table, 2, 10, variable="STEPMIX_PYTHON"):
+            print_row(
+                f"{n_measured} normals and {n_items} items of {levels} levels, n = {n:,}",
+                1e3 * ours,
+                "StepMix",
+                peer["seconds"] / 10 / ours,
+                f"{job().alternative.loglik - peer['loglik']:.3f}",
+            )
+
+
+def each_block():
+    print_header("n = 500, ms", "fit, k = 2", "lrt, 1 v 2, 99 replicates", "select, k = 1 to 4")
+    table, family = mixed_table(500, 3, 4, 5)
+    for name, x, kind in [
+        ("3 normals", table.iloc[:, :3], "normal"),
+        ("3 normals and 4 items", table, family),
+        ("4 ordinal items", table.iloc[:, 3:], "ordinal"),
+        ("1 lognormal", np.exp(table["x0"]), "lognormal"),
+        ("3 lognormals", np.exp(table.iloc[:, :3]), "lognormal"),
+    ]:
+        options = {"family": kind, "n_jobs": 1}
+        jobs = [
+            partial(mixture.fit, x, 2, **options),
+            partial(mixture.lrt, x, 1, n_boot=99, rng=0, **options),
+            partial(mixture.select, x, range(1, 5), **options),
+        ]
+        print_row(name, *(1e3 * seconds(job, repeats=1) for job in jobs))
 
 
 def alone():
@@ -97,6 +147,8 @@ def alone():
 
 def main():
     beside_peers()
+    mixed_beside_stepmix()
+    each_block()
     alone()
 
 

@@ -49,3 +49,41 @@ def test_latent_classes_come_near_a_thorough_search():
         usual, thorough = (mixture.fit(x, 3, family="categorical", n_starts=n) for n in (None, 200))
         gaps.append(thorough.loglik - usual.loglik)
     assert np.mean(gaps) < 0.6
+
+
+def overfitted_items(seed):
+    rng = np.random.default_rng(seed)
+    chances = rng.uniform(size=(3, 20))[rng.integers(3, size=300)]
+    return rng.random((300, 20)) < chances
+
+
+def test_a_large_fit_in_doubt_is_searched_further():
+    """With two classes too many, growing one class at a time often ends well short."""
+    gaps = []
+    for seed in range(8):
+        x = overfitted_items(seed)
+        fits = (mixture.fit(x, 5, family="bernoulli", n_starts=n) for n in (None, 24, 300))
+        usual, plain, thorough = (fit.loglik for fit in fits)
+        gaps.append([thorough - usual, thorough - plain])
+    usual, plain = np.transpose(gaps)
+    assert (usual < 1).sum() >= 7
+    assert usual.mean() < 0.5 * plain.mean()
+
+
+def test_the_further_search_ignores_the_order_of_rows_and_items():
+    x = overfitted_items(0)
+    fits = [mixture.fit(items, 5, family="bernoulli") for items in (x, x[::-1, ::-1])]
+    assert fits[0].n_starts > 24
+    assert fits[0].loglik == pytest.approx(fits[1].loglik, abs=0.5)
+
+
+def test_clear_groups_get_no_further_search():
+    x = naive.clusters(600, 5, 4, gap=8)
+    assert mixture.fit(x, 4).n_starts == mixture.fit(x, 4, n_starts=60).n_starts
+
+
+def test_a_test_has_the_null_of_fit_and_the_statistic_of_its_two_fits():
+    x = overfitted_items(1)
+    test = mixture.lrt(x, 5, family="bernoulli", n_boot=3, rng=0)
+    assert test.null.loglik == mixture.fit(x, 5, family="bernoulli").loglik
+    assert test.statistic == pytest.approx(2 * (test.alternative.loglik - test.null.loglik))

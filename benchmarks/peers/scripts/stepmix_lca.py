@@ -2,7 +2,8 @@
 
     python stepmix_lca.py CSV K N_BOOT
 
-Each replicate gets one run of each model. "loglik" is the best of ten fits of k + 1 to the data.
+Columns of whole numbers are items, and any others independent normals. Each replicate gets one run
+of each model. "loglik" is the best of ten fits of k + 1 to the data.
 """
 
 import json
@@ -12,15 +13,21 @@ import warnings
 
 import pandas as pd
 from stepmix.stepmix import StepMix
+from stepmix.utils import get_mixed_descriptor
 
 warnings.simplefilter("ignore")
-data, k, n_boot = pd.read_csv(sys.argv[1]).to_numpy(), int(sys.argv[2]), int(sys.argv[3])
-kind = "binary" if data.max() == 1 else "categorical"
+table, k, n_boot = pd.read_csv(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
+items, measured = table.select_dtypes("integer"), table.select_dtypes("floating")
+measurement = "binary" if items.to_numpy().max() == 1 else "categorical"
+if not measured.empty:
+    columns = {"continuous": list(measured), measurement: list(items)}
+    table, measurement = get_mixed_descriptor(table, **columns)
+data = table.to_numpy()
 
 
 def fit(x, size, seed, n_init=1):
     options = {"random_state": seed, "n_init": n_init, "verbose": 0, "progress_bar": 0}
-    return StepMix(size, measurement=kind, **options).fit(x)
+    return StepMix(size, measurement=measurement, **options).fit(x)
 
 
 null, began = fit(data, k, 0), time.perf_counter()

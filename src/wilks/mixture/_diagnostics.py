@@ -112,7 +112,7 @@ def describe_search(solution: Solution, settings: Settings) -> list[str]:
     notes = []
     if not solution.converged:
         notes.append(describe_unconverged(solution, settings))
-    if solution.n_at_optimum == 1 < solution.n_finished:
+    if solution.is_lone:
         notes.append(
             f"Only one of the {solution.n_finished} best starts reached this optimum, so a "
             "better one may exist. Raise n_starts to check."

@@ -1,5 +1,6 @@
 """Running the compiled search from Python."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -7,9 +8,15 @@ import numpy as np
 
 from wilks._compiled.threads import Workers
 from wilks.mixture._model import Settings
+from wilks.mixture._regrowth import Regrowth, most_moves
 from wilks.mixture.blocks.base import Parameters
 from wilks.mixture.blocks.univariate._interface import IMPOSSIBLE
 from wilks.mixture.data._sample import Sample
+
+# A search needs no more once this many starts, and this share of its finalists, agree.
+_ENOUGH_STARTS, _ENOUGH_SHARE = 2, 0.75
+# Smaller models have few maxima. Discrete columns have more of them for their parameters.
+_MANY_PARAMETERS, _MANY_DISCRETE_PARAMETERS = 50, 30
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -31,6 +38,11 @@ class Solution:
         """Orders solutions. A singular one's likelihood is an artefact of rounding."""
         return not self.singular, self.objective
 
+    @property
+    def is_lone(self) -> bool:
+        """Whether several starts finished, and only one came here."""
+        return self.n_at_optimum == 1 < self.n_finished
+
 
 class Solver:
     """Fits of up to `largest` components of one model to one sample, for one thread."""
@@ -38,7 +50,7 @@ class Solver:
     def __init__(
         self, sample: Sample, settings: Settings, largest: int, workers: Workers | None = None
     ) -> None:
-        self._settings, self._rows, self._has_gaps = settings, sample.rows(), sample.incomplete
+        self._sample, self._settings, self._rows = sample, settings, sample.rows()
         self._family, self._search = settings.search(
             sample, largest, settings.starts_for(largest), workers=workers
         )
@@ -52,6 +64,53 @@ class Solver:
             solution = self.solve(solution, n_starts, given if size == k else ())
             yield solution
 
+    def regrown(
+        self, solution: Solution, smaller: Solution, tick: Callable[[], object] = lambda: None
+    ) -> Solution:
+        """A fit from `chain`, searched further if it is in doubt."""
+        sample, settings, k = self._sample, self._settings, len(solution.parameters.weights)
+        is_maximum = solution.converged and not solution.singular
+        if not is_maximum or not most_moves(sample, settings, k):
+            return solution
+        if not self._may_gain(solution, smaller):
+            return solution
+        theta = self._family.pack(*solution.parameters)
+        regrowth = Regrowth(sample, settings, self._family, theta, solution.objective, tick)
+        regrowth.run()
+        # The first climb stands for one of the starts that agreed.
+        best, n_others = solution, solution.n_at_optimum - 1
+        if regrowth.top > solution.objective:
+            found = self.solve(None, given=[Parameters(*self._family.unpack(regrowth.best))])
+            if found.converged and found.merit > solution.merit:
+                best, n_others = found, 0
+        return replace(
+            best,
+            n_starts=solution.n_starts + regrowth.n_starts,
+            n_finished=solution.n_finished + regrowth.n_climbs,
+            n_at_optimum=n_others + regrowth.n_climbs_to(min(regrowth.top, best.objective)),
+        )
+
+    def alternative_to(self, null: Solution) -> Solution:
+        """One more component, searched just as in a replicate. Regrowth only settles any doubt."""
+        solution = self.solve(null, self._settings.starts_for(len(null.parameters.weights) + 1))
+        further = self.regrown(solution, null) if solution.is_lone else solution
+        return solution if further.merit > solution.merit else further
+
+    def _may_gain(self, solution: Solution, smaller: Solution) -> bool:
+        """Whether more search is worth its time."""
+        k, count = len(solution.parameters.weights), self._settings.count_parameters
+        has_items = bool(self._sample.is_discrete.any())
+        if solution.is_lone:
+            return True
+        if count(k) < (_MANY_DISCRETE_PARAMETERS if has_items else _MANY_PARAMETERS):
+            return False
+        price = 0.5 * (count(k) - count(k - 1)) * math.log(self._sample.total)
+        if solution.objective - smaller.objective > price:
+            return solution.n_at_optimum < max(_ENOUGH_STARTS, _ENOUGH_SHARE * solution.n_finished)
+        # A class too many could go to many places, so starts that agree prove little. But among
+        # measurements alone, the higher maxima are only a few rows that happen to lie close.
+        return has_items
+
     def solve(
         self, smaller: Solution | None, n_starts: int = 0, given: Sequence[Parameters] = ()
     ) -> Solution:
@@ -64,7 +123,7 @@ class Solver:
         others = np.array([pack(*parameters) for parameters in given]) if given else None
         theta, record = self._search.fit(self._rows, base, others, n_starts)
         solution = Solution(parameters=Parameters(*self._family.unpack(theta)), **record)
-        if solution.singular and self._has_gaps:
+        if solution.singular and self._sample.incomplete:
             return solution  # There is no maximum, which a twin of the smaller fit would hide.
         if (
             smaller is not None
@@ -98,10 +157,12 @@ def solve_checked(
     start: Parameters | None = None,
     workers: Workers | None = None,
     advance: Callable[[int], object] = lambda _: None,
+    for_test: bool = False,
 ) -> list[Solution]:
     """The maximum for k components, after the smaller ones that its search needed.
 
-    `start` is the only start, unless the settings ask for a number of them.
+    `start` is the only start, unless the settings ask for a number of them. `for_test` gives
+    the full search to the null, of k - 1, and grows k from it.
     """
     if reason := settings.obstacle(sample, k):
         raise ValueError(reason)
@@ -110,8 +171,13 @@ def solve_checked(
         solutions.append(solver.solve(None, given=[start]))
         advance(k)
     else:
-        for solution in solver.chain(k, [] if start is None else [start]):
+        for solution in solver.chain(k - for_test, [] if start is None else [start]):
             solutions.append(solution)
+            advance(1)
+        if len(solutions) > 1:
+            solutions[-1] = solver.regrown(solutions[-1], solutions[-2], lambda: advance(0))
+        if for_test:
+            solutions.append(solver.alternative_to(solutions[-1]))
             advance(1)
     if reason := refusal(sample, settings, solutions[-1]):
         raise ValueError(reason)

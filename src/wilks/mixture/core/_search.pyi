@@ -11,3 +11,6 @@ class Search:
     def fit(
         self, rows: Rows, base: Floats | None, given: Floats | None, n_starts: int
     ) -> tuple[Floats, dict[str, Any]]: ...
+
+class LaterStarts(Starts):
+    def __init__(self, starts: Starts, first: int) -> None: ...

@@ -314,3 +314,32 @@ cdef class Search:
 
 cdef inline Py_ssize_t survivors(Py_ssize_t n_starts) noexcept nogil:
     return min(max(2, n_starts // 2), <Py_ssize_t>MOST_SURVIVORS)
+
+
+cdef class LaterStarts(Starts):
+    """The proposals of other `starts` from number `first` on, without their rescues."""
+
+    cdef Starts starts
+    cdef Py_ssize_t first
+
+    def __init__(self, Starts starts, Py_ssize_t first):
+        self.starts, self.first = starts, first
+        self.n_rounds, self.extra_passes = starts.n_rounds, starts.extra_passes
+
+    cdef int survey(self, const double* base, Py_ssize_t k) except -1 nogil:
+        return self.starts.survey(base, k)
+
+    cdef bint propose(
+        self, const double* base, Py_ssize_t k, Py_ssize_t index, double* out
+    ) except -1 nogil:
+        cdef Py_ssize_t skipped
+        cdef bint proposed
+        # A proposal may depend on how many of its kind came before.
+        for skipped in range(0 if index else self.first):
+            self.starts.propose(base, k, skipped, out)
+        proposed = self.starts.propose(base, k, self.first + index, out)
+        self.parent = self.starts.parent
+        return proposed
+
+    cdef bint retry(self, double* theta, Py_ssize_t k, Py_ssize_t j) except -1 nogil:
+        return self.starts.retry(theta, k, j)

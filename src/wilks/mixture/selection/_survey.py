@@ -4,13 +4,15 @@ At each k a few pilot models search for themselves. The rest start from the pilo
 from their own smaller one. The leading fits then get the full search of `mixture.fit`.
 """
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from wilks._compiled.threads import Workers
 from wilks.mixture._model import Settings
 from wilks.mixture._solve import Solution, Solver, better
 from wilks.mixture.blocks.gaussian.models import is_nested
 from wilks.mixture.data._sample import Sample
+from wilks.mixture.selection._small_groups import why_unsupported
 
 # Cheap to fit, and unlike one another.
 _PILOTS = ("EEE", "VVI", "VVV")
@@ -29,7 +31,7 @@ class Survey:
         largest: Mapping[str, int],
         workers: Workers,
     ) -> None:
-        self._models, self._largest, self._workers = models, largest, workers
+        self._sample, self._models, self._largest, self._workers = sample, models, largest, workers
         # With one model there is nothing else for the threads to share but its rows.
         within = workers if len(largest) == 1 else None
         self._solvers = {
@@ -41,8 +43,12 @@ class Survey:
         """Fit every model just as `mixture.fit` would."""
 
         def fit_all(model: str) -> None:
-            for solution in self._solvers[model].chain(self._largest[model]):
-                self.solutions[model].append(solution)
+            chain, solver = self.solutions[model], self._solvers[model]
+            for solution in self._search(model, range(self._largest[model] + 1), advance):
+                if chain and solution.merit < chain[-1].merit and not solution.singular:
+                    chain.append(better(solution, solver.solve(chain[-1], _PILOT_STARTS)))
+                else:
+                    chain.append(solution)
                 advance(1)
 
         self._workers.map(fit_all, list(self._largest))
@@ -61,19 +67,45 @@ class Survey:
             )
             self._respect_nesting(k)
             advance(len(models))
+        searched: set[tuple[str, int]] = set()
+        # A longer search may take a leader to a maximum that cannot win, and so make new leaders.
+        while (leaders := self._leaders(score)) and leaders[0] not in searched:
+            self._deepen([key for key in leaders if key not in searched], advance)
+            searched.update(leaders)
+            for k in range(2, max(self._largest.values()) + 1):
+                self._respect_nesting(k)
+
+    def _leaders(self, score: Callable[[str, Solution], float]) -> list[tuple[str, int]]:
+        """The models and sizes that could win, best first."""
         ranked = sorted(
             (score(model, solution), model, k)
             for model, chain in self.solutions.items()
             for k, solution in enumerate(chain, 1)
         )
-        deepest: dict[str, int] = {}
-        for value, model, k in ranked[:_N_LEADERS]:
-            # What a longer search can gain grows with the number of parameters.
-            if value - ranked[0][0] < 0.5 * self._models[model].count_parameters(k):
-                deepest[model] = max(k, deepest.get(model, 0))
-        self._workers.map(lambda m: self._deepen(m, deepest[m], advance), list(deepest))
-        for k in range(2, max(self._largest.values()) + 1):
-            self._respect_nesting(k)
+        supported = (
+            (value, model, k)
+            for value, model, k in ranked
+            if not why_unsupported(self._sample, self._models[model], self.solutions[model][k - 1])
+        )
+        leaders = list(itertools.islice(supported, _N_LEADERS))
+        # What a longer search can gain grows with the number of parameters.
+        return [
+            (model, k)
+            for value, model, k in leaders
+            if value - leaders[0][0] < 0.5 * self._models[model].count_parameters(k)
+        ]
+
+    def _search(
+        self, model: str, sizes: Collection[int], advance: Callable[[int], object]
+    ) -> Iterator[Solution]:
+        """Fits from one component up. Those of these `sizes` are just what `mixture.fit` finds."""
+        solver, smaller = self._solvers[model], None
+        for k, solution in enumerate(solver.chain(max(sizes)), 1):
+            if smaller is not None and k in sizes:
+                yield solver.regrown(solution, smaller, lambda: advance(0))
+            else:
+                yield solution
+            smaller = solution
 
     def _code(self, model: str) -> str:
         return self._models[model].block.covariance or ""
@@ -87,11 +119,14 @@ class Survey:
 
         self._workers.map(extend, models)
 
-    def _deepen(self, model: str, k: int, advance: Callable[[int], object]) -> None:
-        chain = self.solutions[model]
-        for index, solution in enumerate(self._solvers[model].chain(k)):
-            chain[index] = better(solution, chain[index])
-            advance(0)  # These fits are counted already, but the bar's clock should run.
+    def _deepen(self, leaders: list[tuple[str, int]], advance: Callable[[int], object]) -> None:
+        def deepen(model: str) -> None:
+            chain, sizes = self.solutions[model], [k for own, k in leaders if own == model]
+            for index, solution in enumerate(self._search(model, sizes, advance)):
+                chain[index] = better(solution, chain[index])
+                advance(0)  # These fits are counted already, but the bar's clock should run.
+
+        self._workers.map(deepen, list(dict.fromkeys(model for model, _ in leaders)))
 
     def _respect_nesting(self, k: int) -> None:
         """Restart any fit that is below a fit that it contains."""

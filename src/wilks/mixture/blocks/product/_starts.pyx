@@ -7,7 +7,10 @@ the proposal alone, and the M-step carries that division to every column.
 from wilks._compiled.arena cimport Arena
 from wilks._compiled.linalg cimport copy
 from wilks.mixture.blocks.product._steps cimport Factor, Product
-from wilks.mixture.core._family cimport WEIGHT, Starts
+from wilks.mixture.core._family cimport WEIGHT, Family, Starts
+
+cdef enum:
+    PASSES_ALONE = 8
 
 
 cdef class ProductStarts(Starts):
@@ -39,6 +42,8 @@ cdef class ProductStarts(Starts):
         self.family.take_apart(base, k, False)
         if not (<Starts>self.starts[f]).propose(factor.theta, k, turn, factor.image):
             return False
+        if turn % 2:
+            self.fit_alone(factor, k + 1)
         self.adopt(base, k, f, (<Starts>self.starts[f]).parent if f == 0 else -1, turn, out)
         return True
 
@@ -48,8 +53,17 @@ cdef class ProductStarts(Starts):
         self.family.take_apart(base, k, False)
         if not (<Starts>self.starts[0]).rescue(self.family.factors.theta, k, index, self.family.factors.image):
             return False
+        self.fit_alone(self.family.factors, k + 1)
         self.adopt(base, k, 0, -1, index, out)
         return True
+
+    cdef int fit_alone(self, Factor* factor, Py_ssize_t k) except -1 nogil:
+        """EM on one factor's proposal. A group that only it shows is else pulled away by the rest."""
+        (<Family>factor.family).admit(factor.image, k)
+        for _ in range(PASSES_ALONE):
+            (<Family>factor.family).expect(factor.image, k)
+            (<Family>factor.family).maximize(factor.image, k, factor.theta)
+            copy(factor.theta, k * factor.record, factor.image)
 
     cdef void adopt(
         self, const double* base, Py_ssize_t k, Py_ssize_t f, Py_ssize_t parent, Py_ssize_t turn,
