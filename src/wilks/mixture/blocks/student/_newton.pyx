@@ -4,7 +4,7 @@ The two must move together: near symmetry one all but undoes the other, and near
 location is pinned by the slant.
 """
 
-from libc.math cimport sqrt
+from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
 from wilks._compiled.linalg cimport add_scaled, dot, multiply, whiten
@@ -15,10 +15,11 @@ cdef enum:
     MOST_DAMPINGS = 16
 
 cdef double LEAST_DAMPING = 0.003
-# A step moves the edge by at most this many of its own widths, or a symmetric component by as many
-# scales, and changes the skew by at most this share of itself plus one.
-cdef double LONGEST_MOVE = 1.0
-cdef double LONGEST_TURN = 0.5
+# The curvature comes from the rows near the edge, and says nothing of those that a long step would
+# put beyond it. So a step shifts and tilts the edge by at most this many of its own widths,
+cdef double LONGEST_MOVE = 1.5
+# and changes the skew by at most this share.
+cdef double MOST_GROWTH = 0.5
 
 
 cdef class Newton:
@@ -36,7 +37,7 @@ cdef class Newton:
         cdef const double* pushes = pulls + moments_size(d)
         cdef const double* whitener = whitener_of(normal, d)
         cdef double square = stretch(covariance_of(normal), slant, d, self.outward + d)
-        cdef double damping = LEAST_DAMPING, price, excess, shift, turn
+        cdef double damping = LEAST_DAMPING, price, excess, shift, growth
         multiply(whitener, True, whitener, False, d, d, d, 1.0, False, self.precision)
         unfold(pushes + moments_size(d) + 1 + d, d, False, self.bends)
         for a in range(d):
@@ -52,8 +53,9 @@ cdef class Newton:
                     price = excess / dot(self.outward, self.response, 2 * d)
                     add_scaled(self.response, -price, 2 * d, self.change)
                 shift = stretch(self.precision, self.change, d, self.work) + dot(slant, self.change, d) ** 2
-                turn = sqrt(stretch(covariance_of(normal), self.change + d, d, self.work))
-                if shift <= LONGEST_MOVE**2 and turn <= LONGEST_TURN * (1.0 + sqrt(square)):
+                growth = dot(self.outward, self.change, 2 * d)
+                shift += stretch(covariance_of(normal), self.change + d, d, self.work) - growth * growth / (1.0 + square)
+                if shift <= LONGEST_MOVE**2 and fabs(growth) <= MOST_GROWTH * (1.0 + square):
                     add_scaled(self.change + d, 1.0, d, slant)
                     for a in range(d):
                         move[a] = self.change[a]

@@ -5,8 +5,6 @@ from wilks._compiled.threads import Workers
 from wilks.mixture.blocks.gaussian._steps import Gaussian
 from wilks.mixture.core._family import Family
 
-MOST_SKEW: float
-
 class Law(enum.IntEnum):
     CONSTANT = ...
     DF = ...

@@ -23,8 +23,6 @@ from wilks.mixture.blocks.student._record cimport (
 from wilks.mixture.core._family cimport DIAGONAL, FLAGS, PER_ROW, WEIGHT, WEIGHTED
 from wilks.mixture.core._rows cimport RowSpan, is_missing
 
-MOST_SKEW = most_skew()
-
 cdef double FIRST_TAIL = 0.125
 cdef double FIRST_SKEW = 2.0
 cdef double LONGEST_TAIL_STEP = 0.2

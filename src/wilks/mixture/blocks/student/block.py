@@ -109,7 +109,8 @@ class StudentBlock(Block):
         return self._around(normal, sample.incomplete, workers)
 
     def starts(self, family: Any, sample: Sample, options: Options) -> Starts:
-        return StudentStarts(family, self.normal.starts(family.normal, sample, options))
+        starts = self.normal.starts(family.normal, sample, options)
+        return StudentStarts(family, starts, sample.column_order)
 
     def evaluator(self, k: int, incomplete: bool) -> Family:
         return self._around(self.normal.evaluator(k, incomplete), incomplete, None)
