@@ -9,7 +9,7 @@ from wilks.mixture._model import Settings
 from wilks.mixture._simulation import build_simulator, require_simulable
 from wilks.mixture._solve import Solution, Solver
 from wilks.mixture.blocks.base import Parameters
-from wilks.mixture.core._replicates import refit_replicates
+from wilks.mixture.core._replicates import Simulator, refit_replicates
 from wilks.mixture.data._sample import Sample
 
 
@@ -49,12 +49,17 @@ class Resampler:
             orders[index] = linear_sum_assignment(np.minimum(costs[index], 1e300))[1]
         return Parameters._make(part[np.arange(len(orders))[:, None], orders] for part in fits)
 
+    def _simulator(self) -> Simulator:
+        """Its margins vary, or else a column's mean and variance would seem to be known exactly."""
+        settings = replace(self.settings, margins="model") if self.by_cases else self.settings
+        return build_simulator(self.sample, settings, self.parameters, by_rank=False)
+
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
         k, count = len(self.parameters.weights), stop - start
         family, search = self.settings.search(self.sample, k, 1)
-        simulator = build_simulator(self.sample, self.settings, self.parameters)
+        simulator, theta = self._simulator(), family.pack(*self.parameters)
         rows = self.sample.rows() if self.by_cases else None
-        thetas = refit_replicates(search, simulator, rows, seed, start, count)
+        thetas = refit_replicates(search, theta, simulator, rows, seed, start, count)
         return self.values(
             self.matched(stacked(Parameters(*family.unpack(thetas.reshape(count * k, -1))), count))
         )
@@ -68,9 +73,8 @@ class Resampler:
             shares = None if counts is None else counts[: sample.n_rows] / sample.total
             sample = sample.of_rows(np.sort(rng.choice(sample.n_rows, n, p=shares)))
         else:
-            simulator = build_simulator(sample, self.settings, self.parameters)
             sample = sample.of_rows(
-                sample.each_row(), simulator.simulate(int(rng.integers(2**63)), 0)
+                sample.each_row(), self._simulator().simulate(int(rng.integers(2**63)), 0)
             )
         solution = Solver(sample, self.settings, len(self.parameters.weights)).solve(
             None, given=[self.parameters]

@@ -2,14 +2,23 @@
 
 import numpy as np
 
+from wilks._arrays import Floats
 from wilks.mixture._model import Settings
 from wilks.mixture.blocks.base import Parameters
+from wilks.mixture.core._curves import Curves
 from wilks.mixture.core._replicates import Simulator
+from wilks.mixture.data._cells import NO_CURVE
 from wilks.mixture.data._input import require_size
+from wilks.mixture.data._rounding import Rounding
 from wilks.mixture.data._sample import MOST_DISTINCT, Sample
+from wilks.mixture.margins.choice import mapped_columns
+from wilks.mixture.margins.plan import MarginPlan, plan_margins
 
 # Counting a replicate's distinct rows pays where the data's are fewer than this share of all.
 _REPETITIVE = 0.6
+# The draws that give a component's quantiles, where no formula does.
+_PILOT_DRAWS = 20_000
+_UNROUNDED = Rounding(0.0, np.zeros(0))
 
 
 def require_simulable(sample: Sample) -> None:
@@ -17,24 +26,62 @@ def require_simulable(sample: Sample) -> None:
     require_size(sample.n_drawn, sample.d)
 
 
-def build_simulator(sample: Sample, settings: Settings, parameters: Parameters) -> Simulator:
-    """It draws centred data sets that are rounded, and have its gaps, trials and weights."""
+def margins_for(
+    sample: Sample, settings: Settings, parameters: Parameters, *, as_null: bool = False
+) -> MarginPlan | None:
+    """The plan for the columns that keep their observed margins, if any do."""
+    if not (columns := mapped_columns(sample, settings)):
+        return None
+
+    def draws_of(j: int) -> Floats:
+        family, zeros = settings.evaluator(sample, len(parameters.weights)), np.zeros(len(stored))
+        given = np.repeat(stored[:, :1], _PILOT_DRAWS, axis=1)
+        given[: sample.d] = 0.0
+        theta, levels = family.pack(*parameters)[[j]], [zeros[:0]] * len(stored)
+        support = settings.support(sample)
+        return Simulator(
+            family, theta, _PILOT_DRAWS, zeros, zeros, levels, support, given
+        ).simulate(0, 0)
+
+    stored = sample.columns
+    return plan_margins(sample, settings, parameters, columns, draws_of, as_null=as_null)
+
+
+def build_simulator(
+    sample: Sample,
+    settings: Settings,
+    parameters: Parameters,
+    margins: MarginPlan | None = None,
+    *,
+    by_rank: bool = True,
+) -> Simulator:
+    """It draws centred data sets recorded as the sample is, with its gaps, trials and weights.
+
+    `margins` are by default those of the fit. Unless `by_rank`, they vary as a new sample's would.
+    """
     require_simulable(sample)
+    margins = margins or margins_for(sample, settings, parameters)
     family = settings.evaluator(sample, len(parameters.weights))
     given, template = len(sample.columns) - sample.d, None
     weights = None if sample.sampling_weights is None else sample.frequency
     if given or sample.incomplete or weights is not None:
         template = sample.columns.take(sample.each_row(), axis=1)
+    rounding = [*sample.rounding, *[_UNROUNDED] * given]
+    for c in margins.columns if margins else ():
+        rounding[c] = _UNROUNDED
+    heaps = [own.cells.gathering if own.cells else NO_CURVE for own in rounding]
     return Simulator(
         family,
-        family.pack(*parameters),
+        family.pack(*(margins.parameters if margins else parameters)),
         sample.n_drawn,
-        np.append(sample.steps, np.zeros(given)),
+        np.array([own.step for own in rounding]),
         np.append(sample.origin - sample.centre, np.zeros(given)),
-        [*(rounding.levels for rounding in sample.rounding), *[np.zeros(0)] * given],
-        settings.block.support,
+        [own.levels for own in rounding],
+        settings.support(sample),
         template,
         weights,
+        Curves(heaps) if any(own.size for own in heaps) else None,
+        margins.compiled(sample.n_drawn, by_rank=by_rank) if margins else None,
     )
 
 

@@ -8,8 +8,10 @@ import numpy as np
 from wilks._compiled.arena cimport Arena
 from wilks._compiled.linalg cimport copy
 from wilks._compiled.streams cimport Stream, open_stream, uniform
+from wilks.mixture.core._curves cimport Curves, interval_of
 from wilks.mixture.core._em cimport has_no_maximum
 from wilks.mixture.core._family cimport WEIGHT, Family
+from wilks.mixture.core._margins cimport Margins
 from wilks.mixture.core._rows cimport Rows, RowSpan, empty_rows, is_missing
 from wilks.mixture.core._search cimport Search
 
@@ -17,10 +19,11 @@ from wilks.mixture.core._search cimport Search
 cdef class Simulator:
     """Data sets of `n` rows from the mixture `theta`, rounded as the real data were.
 
-    Column c is rounded to the grid of steps[c] through origins[c], if that step is positive and
-    the result is within support[c]. Within the range of levels[c], if there are any, it snaps to the
-    nearest of them instead. A `template` (columns, n) holds what every replicate keeps: the
-    missing values, and any columns beyond the family's own. So do padded sampling `weights`.
+    Curve c of `heaps` first gathers column c onto its preferred values. It is then rounded to the
+    grid of steps[c] through origins[c], if that step is positive and the value starts and ends
+    within support[c]. Within the range of levels[c], if there are any, it snaps to the nearest of
+    them instead. A `template` (columns, n) holds what every replicate keeps: the missing values,
+    and any columns beyond the family's own. So do padded sampling `weights`. `margins` come last.
     """
 
     cdef Family family
@@ -34,10 +37,13 @@ cdef class Simulator:
     cdef const Py_ssize_t[::1] level_starts
     cdef double* bounds
     cdef Py_ssize_t* counts
+    cdef Py_ssize_t* labels
+    cdef Curves heaps
+    cdef Margins margins
 
     def __init__(
         self, Family family, theta, Py_ssize_t n, steps, origins, levels, support, template,
-        const double[::1] weights=None,
+        const double[::1] weights=None, Curves heaps=None, Margins margins=None,
     ):
         cdef Py_ssize_t j
         self.family, self.theta, self.steps, self.memory = family, theta, steps, Arena()
@@ -45,7 +51,9 @@ cdef class Simulator:
         self.level_starts = np.cumsum([0, *map(len, levels)], dtype=np.intp)
         self.origins, self.template, self.support = origins, template, support
         self.drawn = empty_rows(n, len(steps), False)
-        self.weights = weights
+        self.weights, self.heaps, self.margins = weights, heaps, margins
+        if margins is not None:
+            self.labels = <Py_ssize_t*>self.memory.take(n)
         if weights is not None:
             self.drawn.table.frequency, self.drawn.table.total = <double*>&weights[0], np.sum(weights)
         self.counts = <Py_ssize_t*>self.memory.take(len(theta))
@@ -57,8 +65,9 @@ cdef class Simulator:
         """Fill `drawn`, one component after another unless the rows follow a template."""
         cdef RowSpan* table = &self.drawn.table
         cdef Py_ssize_t k = self.theta.shape[0], i, j, c, first = 0, label
-        cdef double u, value
+        cdef double u
         cdef bint in_order = self.template is not None
+        labels = labels if labels else self.labels
         for c in range(self.family.d, table.d):
             copy(&self.template[c, 0], table.n, table.x + c * table.stride)
         for j in range(k):
@@ -75,23 +84,33 @@ cdef class Simulator:
                 self.counts[label] += 1
         for j in range(k):
             self.family.draw(&self.theta[j, 0], stream, table, first, self.counts[j])
+            for i in range(self.counts[j] if self.labels else 0):
+                labels[first + i] = j
             first += self.counts[j]
         for c in range(table.d):
-            first = self.level_starts[c]
-            if self.level_starts[c + 1] > first:
-                snap(
-                    table.x + c * table.stride, table.n, &self.levels[first],
-                    self.level_starts[c + 1] - first,
-                )
-            elif self.steps[c]:
-                for i in range(c * table.stride, c * table.stride + table.n):
-                    value = nearbyint((table.x[i] - self.origins[c]) / self.steps[c])
-                    value = self.origins[c] + self.steps[c] * value
-                    if self.support[c, 0] < value < self.support[c, 1]:
-                        table.x[i] = value
+            if c < self.family.d:
+                self.record(c, table.x + c * table.stride, table.n)
             for i in range(table.n if in_order else 0):
                 if is_missing(self.template[c, i]):
                     table.x[c * table.stride + i] = self.template[c, i]
+        if self.margins is not None:
+            self.margins.impose(table, labels)
+
+    cdef void record(self, Py_ssize_t c, double* x, Py_ssize_t n) noexcept nogil:
+        """Write down the draws of column c as its data were."""
+        cdef Py_ssize_t i, first = self.level_starts[c], n_levels = self.level_starts[c + 1] - first
+        cdef double low = self.support[c, 0], high = self.support[c, 1], value
+        for i in range(0 if self.heaps is None else n):
+            if self.heaps.covers(c, x[i]) and low < x[i] < high:
+                x[i] = self.heaps.at(c, x[i])
+        if n_levels:
+            snap(x, n, &self.levels[first], n_levels)
+        elif self.steps[c]:
+            for i in range(n):
+                value = nearbyint((x[i] - self.origins[c]) / self.steps[c])
+                value = self.origins[c] + self.steps[c] * value
+                if low < value < high and low < x[i] < high:
+                    x[i] = value
 
     def simulate(self, uint64_t seed, uint64_t index, Py_ssize_t[::1] labels=None):
         """The columns (d, n) of replicate `index`. With a template, `labels` gets the components."""
@@ -104,15 +123,11 @@ cdef class Simulator:
 
 
 cdef void snap(double* x, Py_ssize_t n, const double* levels, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i, span, half
+    cdef Py_ssize_t i
     cdef const double* low
     for i in range(n):
         if levels[0] < x[i] < levels[count - 1]:
-            low, span = levels, count - 1
-            while span > 1:
-                half = span // 2
-                low += half * (low[half] <= x[i])
-                span -= half
+            low = levels + interval_of(levels, count, x[i])
             x[i] = low[x[i] - low[0] > low[1] - x[i]]
 
 
@@ -124,16 +139,18 @@ cdef class Comparison:
     """Twice the gain of a larger mixture over a null fit, searched the same way every time.
 
     n_starts[k] is the number of starts for k components; the last k is the larger mixture's.
+    Replicates' nulls start from the truth, unless `null_starts` asks for a search of them too.
     """
 
     cdef Search null, alternative
     cdef Arena memory
-    cdef const Py_ssize_t[::1] n_starts
+    cdef const Py_ssize_t[::1] n_starts, null_starts
     cdef double* base
 
-    def __init__(self, Search null, Search alternative, n_starts):
+    def __init__(self, Search null, Search alternative, n_starts, null_starts=None):
         self.null, self.alternative, self.memory = null, alternative, Arena()
         self.n_starts = np.array(n_starts, dtype=np.intp)
+        self.null_starts = None if null_starts is None else np.array(null_starts, dtype=np.intp)
         self.base = self.memory.take(alternative.family.capacity * alternative.family.record)
 
     cdef double gain(self, const double* theta, Py_ssize_t k, double loglik) except? -1 nogil:
@@ -158,6 +175,16 @@ cdef class Comparison:
         # The larger model contains the null fit itself.
         return 2.0 * max(value - loglik, 0.0)
 
+    cdef int fit_null(self, const double* truth, Py_ssize_t k) except -1 nogil:
+        cdef Py_ssize_t size
+        if self.null_starts is None:
+            return self.null.refine(truth, k)
+        self.null.refine(NULL, 1)
+        for size in range(1, k):
+            copy(self.null.runs[0].best, size * self.null.family.record, self.base)
+            self.null.grow(self.base, size, self.null_starts[size + 1])
+        return 0
+
     def observe(self, Rows rows, const double[:, ::1] theta, double loglik):
         """The statistic of the data, whose null fit is `theta`."""
         cdef double statistic
@@ -180,6 +207,8 @@ cdef class Comparison:
         cdef Rows distinct = empty_rows(min(most_distinct, drawn.n), drawn.d, True)
         cdef Stream stream
         self.alternative.expect_rows(drawn.n, drawn.d)
+        if self.null_starts is not None:
+            self.null.expect_rows(drawn.n, drawn.d)
         with nogil:
             for i in range(out.shape[0]):
                 open_stream(&stream, seed, first + i)
@@ -188,7 +217,7 @@ cdef class Comparison:
                     self.null.family.load(distinct.table)
                 else:
                     self.null.family.load(drawn[0])
-                self.null.refine(&simulator.theta[0, 0], k)
+                self.fit_null(&simulator.theta[0, 0], k)
                 if failed(self.null):
                     out[i] = NAN
                 else:
@@ -196,9 +225,10 @@ cdef class Comparison:
 
 
 def refit_replicates(
-    Search search, Simulator simulator, Rows cases, uint64_t seed, uint64_t first, Py_ssize_t count
+    Search search, const double[:, ::1] theta, Simulator simulator, Rows cases, uint64_t seed,
+    uint64_t first, Py_ssize_t count,
 ):
-    """The parameters (count, k, record) of one run from the truth on each replicate.
+    """The parameters (count, k, record) of one run from `theta` on each replicate.
 
     Replicates are simulated, or with `cases` are those rows under resampled frequencies.
     """
@@ -232,7 +262,7 @@ def refit_replicates(
             else:
                 simulator.draw(&stream, NULL)
             search.family.load(table)
-            search.refine(&simulator.theta[0, 0], k)
+            search.refine(&theta[0, 0], k)
             copy(search.runs[0].best, k * record, &out[i, 0, 0])
             if failed(search):
                 for row in range(k):

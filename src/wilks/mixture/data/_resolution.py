@@ -40,11 +40,12 @@ def resolution_by_column(resolution: Any, names: Sequence[Hashable], roles: Sequ
 def resolution_for_refit(sample: Sample, given: Any, table: Table) -> list[Any]:
     """The fit's steps where new data are rounded as its own were, or else the caller's choice.
 
-    A replicate may have too few ties to show the rounding that it was given.
+    A replicate may have too few ties to show the rounding that it was given. Uneven cells are
+    found anew, since no one step stands for them.
     """
     steps = list(given) if isinstance(given, list) else [given] * sample.d
     for c, rounding in enumerate(sample.rounding):
-        if not rounding.step or (values := as_numbers(table.columns[c])) is None:
+        if rounding.cells or not rounding.step or (values := as_numbers(table.columns[c])) is None:
             continue
         values = values[np.isfinite(values)].astype(np.float64)
         if rounding.levels.size:

@@ -1,14 +1,15 @@
 """Finding how a column was rounded, and whether it is too coarse to be normal at all.
 
-Ties pass for clusters. So fits keep every variance above a quarter of the squared step, and
-the bootstrap rounds its replicates in the same way.
+Ties pass for clusters. So fits keep every sd above half the step, or a little more, and the
+bootstrap rounds its replicates in the same way.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wilks._arrays import Floats
+from wilks.mixture.data._cells import Cells, find_cells, least_sd_in_steps
 
 FEW_LEVELS = 7
 _SMALLEST_HEAP = 5
@@ -20,6 +21,14 @@ class Rounding:
 
     step: float
     levels: Floats
+    cells: Cells | None = None  # where that step does not describe the whole column
+    sd_in_steps: float = 0.5  # the least sd of a component
+    is_item: bool = False  # whether it has few levels
+
+    @property
+    def width(self) -> float:
+        """That of a typical row's cell."""
+        return self.step if self.cells is None else self.cells.typical_width
 
 
 def tally(values: Floats, frequency: Floats | None) -> tuple[Floats, Floats]:
@@ -47,6 +56,20 @@ def detect(levels: Floats, counts: Floats) -> Rounding:
             median = np.quantile(nearest, 0.5, weights=counts, method="inverted_cdf")
             return Rounding(float(median), levels)
     return Rounding(0.0, levels[:0])
+
+
+def with_floors(
+    rounding: Rounding, levels: Floats, counts: Floats, n: float, *, detected: bool
+) -> Rounding:
+    """Add what keeps ties from earning likelihood. `counts` may be of a sample of the `n` rows."""
+    if has_few_levels(counts):  # No floor makes these normal: `margins` sees to their tests.
+        return replace(rounding, is_item=True)
+    if (most_tied := counts.max()) == 1:
+        return rounding
+    ratio = least_sd_in_steps(most_tied * max(n / counts.sum(), 1.0), max(n, 2.0))
+    on_grid = bool(rounding.step) and not rounding.levels.size
+    cells = find_cells(levels, counts, rounding.step, on_grid, ratio) if detected else None
+    return Rounding(rounding.step, rounding.levels, cells, ratio)
 
 
 def _grid_step(levels: Floats) -> float:

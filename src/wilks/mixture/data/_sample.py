@@ -13,7 +13,9 @@ import numpy as np
 from wilks._arguments import real_number
 from wilks._arrays import Booleans, Floats, Integers, frozen, padded_zeros, spread_picks
 from wilks._text import counted
+from wilks.mixture.core._curves import Curves
 from wilks.mixture.core._rows import MISSING, Rows
+from wilks.mixture.data._cells import NO_CURVE
 from wilks.mixture.data._input import (
     LARGEST_VALUE,
     MOST_VALUES,
@@ -23,7 +25,7 @@ from wilks.mixture.data._input import (
     label_columns,
     read_frequencies,
 )
-from wilks.mixture.data._rounding import Rounding, describe_coarseness, detect, tally
+from wilks.mixture.data._rounding import Rounding, describe_coarseness, detect, tally, with_floors
 
 # Up to this many distinct rows are sorted and counted, so that neither their order nor the
 # choice between repeats and frequencies changes one bit of a fit.
@@ -74,7 +76,31 @@ class Sample:
 
     @property
     def steps(self) -> Floats:
-        return np.array([rounding.step for rounding in self.rounding])
+        """The width of a typical row's cell in each column; zero where it is continuous."""
+        return np.array([rounding.width for rounding in self.rounding])
+
+    @property
+    def least_scales(self) -> Floats:
+        """The sd under which a component would earn likelihood from those cells."""
+        return np.array([rounding.sd_in_steps * rounding.width for rounding in self.rounding])
+
+    @property
+    def is_rounded(self) -> bool:
+        """Whether replicates are given ties in any column."""
+        return any(rounding.step or rounding.cells for rounding in self.rounding)
+
+    def uneven_floors(self, least: float = 0.0) -> Curves | None:
+        """If cells vary in width, two curves for each column: `Cells.floors`, raised to `least`,
+        and `Cells.lone_floors`."""
+        if not any(rounding.cells for rounding in self.rounding):
+            return None
+        curves = []
+        for rounding, scale in zip(self.rounding, self.least_scales, strict=True):
+            cells = rounding.cells
+            knots, floors = np.array([[0.0], [scale]]) if cells is None else cells.floors
+            lone = NO_CURVE if cells is None else cells.lone_floors
+            curves += [np.array([knots, np.maximum(floors, least)]), lone]
+        return Curves(curves)
 
     @property
     def column_names(self) -> Sequence[Hashable]:
@@ -212,10 +238,12 @@ def read_sample(
     *,
     roles: Sequence[Role] | None = None,
     least_step: float = 0.0,
+    ends: Floats | None = None,
 ) -> Sample:
     """Reduce and survey the data. Without `roles`, every column is a centred indicator.
 
     A `least_step` floors every variance, so that constant and collinear columns can be fitted.
+    Values at a column's limits, `ends` (d, 2), say nothing about its rounding.
     """
     frequency = None if sample_weight is None else read_frequencies(sample_weight, data.n)
     roles = tuple(roles or [Role.CENTRED] * len(data.values))
@@ -281,10 +309,14 @@ def read_sample(
         offsets = levels - middle
         spreads[c] = _spread(offsets, middle, label)
         shapes[c] = (np.abs(offsets) / spreads[c] * counts).sum() / counts.sum()
+        if ends is not None and (inside := (ends[c, 0] < levels) & (levels < ends[c, 1])).sum() > 1:
+            levels, counts = levels[inside], counts[inside]
         found = detect(levels - origin[c], counts)
         found = found if centred else Rounding(found.step, levels[: len(found.levels)])
         found = found if found.step >= least_step else Rounding(least_step, levels[:0])
-        rounding.append(found if given is None else Rounding(given, levels[:0]))
+        used = found if given is None else Rounding(given, levels[:0])
+        held = levels - origin[c] if centred else levels
+        rounding.append(with_floors(used, held, counts, total, detected=given is None))
         if coarseness := describe_coarseness(levels, counts, found.step):
             notes.append(
                 f"The data are not {'normal' if centred else 'continuous'} at all: {label} "

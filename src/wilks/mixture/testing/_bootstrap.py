@@ -1,6 +1,7 @@
 """The test for more components, as a picklable task over the compiled loop."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,16 +9,18 @@ from wilks._arrays import Floats
 from wilks.mixture._model import Settings
 from wilks.mixture._report import Estimate
 from wilks.mixture._settings import MAX_ITER
-from wilks.mixture._simulation import build_simulator, most_distinct
+from wilks.mixture._simulation import build_simulator, margins_for, most_distinct
 from wilks.mixture._solve import Solution, better, solve_checked
 from wilks.mixture.core._replicates import Comparison
 from wilks.mixture.data._sample import Sample
+from wilks.mixture.margins.choice import mapped_columns, require_testable
+from wilks.mixture.margins.plan import MarginPlan
 
 # At the same k, the smallest component needs this many rows per parameter for the chi-square.
 ROWS_PER_PARAMETER = 50
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ComponentTest:
     """A null fit against `k` components, with one search for the data and every replicate."""
 
@@ -28,14 +31,29 @@ class ComponentTest:
     k: int
     penalty: float
 
+    def __post_init__(self) -> None:
+        require_testable(self.sample, self.null_settings, self.settings)
+
+    @cached_property
+    def _margins(self) -> MarginPlan | None:
+        return margins_for(self.sample, self.null_settings, self.null.parameters, as_null=True)
+
     def comparison(self) -> tuple[Comparison, Floats]:
         """The compiled test, and the null's parameters."""
         sample, penalty = self.sample, self.penalty
         n_starts = [self.settings.starts_for(k, penalised=penalty > 0) for k in range(self.k + 1)]
         size = len(self.null.parameters.weights)
-        family, null = self.null_settings.search(sample, size, 1, penalty=penalty)
+        null_starts = None
+        # Mapped replicates do not follow the null fit, so it is no start for them.
+        if mapped_columns(sample, self.null_settings):
+            null_starts = [self.null_settings.starts_for(k) for k in range(size + 1)]
+        family, null = self.null_settings.search(
+            sample, size, max(null_starts or [1]), penalty=penalty
+        )
         _, alternative = self.settings.search(sample, self.k, max(n_starts), penalty=penalty)
-        return Comparison(null, alternative, n_starts), family.pack(*self.null.parameters)
+        return Comparison(null, alternative, n_starts, null_starts), family.pack(
+            *self.null.parameters
+        )
 
     def statistic(self) -> float:
         """The statistic of the data."""
@@ -44,7 +62,9 @@ class ComponentTest:
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
         statistics = np.empty(stop - start)
-        simulator = build_simulator(self.sample, self.null_settings, self.null.parameters)
+        simulator = build_simulator(
+            self.sample, self.null_settings, self.null.parameters, self._margins
+        )
         self.comparison()[0].replicate(
             simulator, most_distinct(self.sample), seed, start, statistics
         )

@@ -1,5 +1,6 @@
 from wilks._compiled.arena cimport Arena
 from wilks.mixture.blocks.gaussian._shapes cimport Shapes
+from wilks.mixture.core._curves cimport Curves
 
 
 cdef inline bint is_noise(
@@ -35,6 +36,8 @@ cdef class Bounds:
     cdef double* bases
     cdef double* values
     cdef double* work
+    cdef Curves uneven  # None where the scale floor is the same everywhere
+    cdef double* local_floor
 
     cdef bint clearly_met(self, const double* theta, Py_ssize_t k, double n) except -1 nogil
     cdef bint enforce(
@@ -55,3 +58,4 @@ cdef class Bounds:
         self, const double* matrices, Py_ssize_t step, Py_ssize_t k
     ) except? -1 nogil
     cdef int repair(self, double* theta, Py_ssize_t k) except -1 nogil
+    cdef const double* floor_of(self, const double* theta, Py_ssize_t k, Py_ssize_t j) noexcept nogil

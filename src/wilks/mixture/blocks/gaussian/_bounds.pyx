@@ -22,7 +22,11 @@ cdef double SLACK = 1e-9
 
 
 cdef class Bounds:
-    """Sigma_j >= diag(least_variances), and optionally the size floor or a ratio of scales."""
+    """Sigma_j >= diag(least_variances), and optionally the size floor or a ratio of scales.
+
+    With `uneven` cells, the least sd in column c is instead its curve 2c at the component's mean.
+    Curve 2c + 1 takes over for a component that is narrower than it in that column by itself.
+    """
 
     def __init__(
         self, Shapes shapes, Py_ssize_t capacity, least_variances, spreads, bint size_floor,
@@ -33,6 +37,7 @@ cdef class Bounds:
         self.has_size_floor = size_floor and not shapes.equal
         self.least_ratio = ratio * ratio
         self.scale_floor = self.memory.take(d * d)
+        self.local_floor = self.memory.take(d * d)
         self.noise = self.memory.take(d)
         for i in range(d):
             self.scale_floor[i * d + i] = least_variances[i]
@@ -46,6 +51,24 @@ cdef class Bounds:
         self.bases = self.memory.take(capacity * d * d)
         self.values = self.memory.take(capacity * d)
         self.work = self.memory.take(eigen_work(d) + d * d)
+
+    cdef const double* floor_of(self, const double* theta, Py_ssize_t k, Py_ssize_t j) noexcept nogil:
+        """Component j's scale floor, valid until the next call. A shared covariance meets all."""
+        cdef Py_ssize_t d = self.d, c, m
+        cdef const double* own
+        cdef double least, alone
+        if self.uneven is None:
+            return self.scale_floor
+        for c in range(d):
+            least = 0.0
+            for m in range(0 if self.shapes.equal else j, k if self.shapes.equal else j + 1):
+                own = theta + m * record_size(d)
+                least = max(least, self.uneven.at(2 * c, mean_of(own, d)[c]))
+                alone = self.uneven.at(2 * c + 1, mean_of(own, d)[c])
+                if covariance_of(own)[c * d + c] < (1.0 - SLACK) * alone * alone:
+                    least = max(least, alone)
+            self.local_floor[c * d + c] = least * least
+        return self.local_floor
 
     cdef void pool(self, const double* theta, Py_ssize_t k) noexcept nogil:
         cdef Py_ssize_t j, d = self.d
@@ -67,8 +90,9 @@ cdef class Bounds:
         for j in range(1 if self.shapes.equal else k):
             spend_on_matrix(self.shapes, d)
             whitener = whitener_of(theta + j * record_size(d), d)
-            if self.has_scale_floor and whitened_trace(whitener, self.scale_floor, d, True) > 1.0:
-                return False
+            if self.has_scale_floor:
+                if whitened_trace(whitener, self.floor_of(theta, k, j), d, True) > 1.0:
+                    return False
             if sized:
                 if flagged(theta + j * record_size(d), UNSEEN):
                     return False
@@ -90,13 +114,14 @@ cdef class Bounds:
         cdef Py_ssize_t j, area = self.d * self.d, record = record_size(self.d)
         cdef bint collapsed = False, changed = False
         cdef double* own
+        cdef const double* floor
         for j in range(k):
-            own = out + j * record
+            own, floor = out + j * record, self.floor_of(out, k, j)
             # A shared shape lends a thin component what its own scatter lacks.
             if not self.shapes.shape_varies:
                 copy(covariance_of(own), area, scatters + j * area)
-            if self.has_scale_floor and not self.above(covariance_of(own), self.scale_floor):
-                self.clip(scatters + j * area, self.scale_floor)
+            if self.has_scale_floor and not self.above(covariance_of(own), floor):
+                self.clip(scatters + j * area, floor)
                 raise_flag(own, ON_SCALE_FLOOR)
         if self.has_size_floor and not self.suspended and k > 1:
             collapsed = self.apply_size_floor(scatters, theta, k, n, out)
@@ -161,7 +186,7 @@ cdef class Bounds:
                 self.factors[j] = max(self.factors[j], unseen_factor())
             raised += own[<int>WEIGHT] * self.factors[j]
             if flagged(own, ON_SCALE_FLOOR):
-                add_scaled(self.scale_floor, own[<int>WEIGHT], area, self.pooled)
+                add_scaled(self.floor_of(out, k, j), own[<int>WEIGHT], area, self.pooled)
         for j in range(k):
             own, scatter = out + j * record, scatters + j * area
             rows = n * own[<int>WEIGHT]
@@ -259,6 +284,7 @@ cdef class Bounds:
         cdef bint together = self.least_ratio or not self.shapes.volume_varies
         cdef double ratio, power, centre = 0.0, common = 1.0, factor
         cdef double* matrix
+        cdef const double* floor
         if self.least_ratio:
             ratio = self.decompose(covariance_of(theta), record, k)
             if ratio < self.least_ratio * (1.0 - SLACK):
@@ -272,11 +298,11 @@ cdef class Bounds:
                     matrix = covariance_of(theta + j * record)
                     compose(self.bases + j * d * d, self.values + j * d, d, matrix)
         for j in range(k if self.has_scale_floor else 0):
-            matrix = covariance_of(theta + j * record)
-            if self.above(matrix, self.scale_floor):
+            matrix, floor = covariance_of(theta + j * record), self.floor_of(theta, k, j)
+            if self.above(matrix, floor):
                 continue
             whiten_with_ridge(matrix, d, self.shapes.diagonal, self.whitener)
-            congruence(self.whitener, self.scale_floor, d, self.work, self.clipped)
+            congruence(self.whitener, floor, d, self.work, self.clipped)
             spend_on_matrix(self.shapes, d)
             eigen(self.clipped, d, False, self.bases, self.values, self.work)
             factor = max(self.values[d - 1], 1.0)

@@ -1,5 +1,6 @@
 from wilks._arrays import Floats
 from wilks._compiled.threads import Workers
+from wilks.mixture.core._curves import Curves
 from wilks.mixture.core._family import Family
 
 class Gaussian(Family):
@@ -15,3 +16,4 @@ class Gaussian(Family):
         penalty: float,
         workers: Workers | None,
     ) -> None: ...
+    def use_uneven_floors(self, curves: Curves) -> None: ...

@@ -55,6 +55,10 @@ cdef class Gaussian(Family):
         for i in range(d):
             self.spreads[i] = spreads[i]
 
+    def use_uneven_floors(self, curves):
+        """Let the least variances depend on each component's mean; see `Bounds`."""
+        self.bounds.uneven, self.bounds.has_scale_floor = curves, True
+
     def pack(self, weights, values, flags=0):
         theta = Family.pack(self, weights, values, flags)
         cdef double[:, ::1] view = theta

@@ -85,17 +85,20 @@ class GaussianBlock(Block):
         kind: type[Gaussian] = Gaussian,
     ) -> Family:
         least_scale = np.exp(options.least_log_scale(sample.total))
-        return (IncompleteGaussian if sample.incomplete else kind)(
+        family = (IncompleteGaussian if sample.incomplete else kind)(
             sweep_for(self.d),
             self.model,
             k,
             sample.spreads,
-            np.maximum(0.5 * sample.steps, least_scale) ** 2,
+            np.maximum(sample.least_scales, least_scale) ** 2,
             options.has_size_floor,
             options.ratio,
             penalty,
             workers,
         )
+        if curves := sample.uneven_floors(least_scale):
+            family.use_uneven_floors(curves)
+        return family
 
     def starts(self, family: Any, sample: Sample, options: Options) -> Starts:
         return GaussianStarts(family, options.seed, sample.column_order)

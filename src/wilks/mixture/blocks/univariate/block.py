@@ -13,6 +13,7 @@ from wilks._text import counted
 from wilks.mixture._settings import Options, name_kinds
 from wilks.mixture.blocks.base import Block, Unseen, starts_for, too_many_responsibilities
 from wilks.mixture.blocks.univariate import _encoding
+from wilks.mixture.blocks.univariate._cells import UnevenUnivariate
 from wilks.mixture.blocks.univariate._starts import UnivariateStarts
 from wilks.mixture.blocks.univariate._steps import Univariate
 from wilks.mixture.blocks.univariate.slots import make_slots
@@ -131,8 +132,10 @@ class UnivariateBlock(Block):
             width=self.width,
         )
         least = options.least_log_scale(sample.total)
-        if step := sample.steps[0]:
-            least = max(least, math.log(0.5 * step))
+        if floors := sample.uneven_floors():
+            return UnevenUnivariate(floors, slots, options.has_size_floor, least, options.ratio)
+        if scale := sample.least_scales[0]:
+            least = max(least, math.log(scale))
         return Univariate(slots, options.has_size_floor, least, options.ratio)
 
     def starts(self, family: Any, sample: Sample, options: Options) -> Starts:

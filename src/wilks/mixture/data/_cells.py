@@ -1,0 +1,288 @@
+"""The cells of a column that no single step describes.
+
+Logs of rounded values, prorated scores, converted units and preferred digits all tie more than the
+column's finest step explains. Such a value stands for a cell that reaches to its neighbours of
+similar frequency. A component centred there is kept just wide enough to earn nothing from the tie.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wilks._arrays import Floats, Integers
+from wilks.mixture.data._smoothing import OF_GROUP, ladder, prominence, scale_of_group, without_heap
+
+# Smaller ties earn less than a component costs, once the size floor holds it.
+_FEWEST_SUSPECT = 10
+_FEWEST_TIED = 3
+# The evidence, net of the number of levels, that makes one tie or each of several no accident.
+_ALONE, _EACH_OF_SEVERAL, _SEVERAL = 6.0, 2.0, 3
+# A tie's `prominence` that shows a heap, and that to which floors bring it down.
+_SUSPECT, _HARMLESS = 4.0, 2.0
+# A lone heap must pay for a component with a variance of its own, so it may stand out further.
+_LONE_ALLOWANCE = 1.0
+# The pooled sd within components is seldom under this share of the column's.
+_LEAST_POOLED = 0.1
+# Gaps that change by this share count as unequal, and so many must in turn grow and shrink.
+_UNEQUAL, _FEWEST_TURNS = 0.05, 2
+# A beat that is longer than this many gaps is too faint to earn anything.
+_LONGEST_BEAT = 7.0
+# A floor holds fully, and at all, within so many of its own sds. No sd earns more from further off.
+_REACH = np.array([-1.2, -0.6, 0.6, 1.2])
+NO_CURVE = np.zeros((2, 0))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Cells:
+    """Curves along a column, each an array (2, m) of knots and values."""
+
+    floors: Floats  # the least sd of a component with its mean there
+    lone_floors: Floats  # the same for its sd in this column alone: near lone heaps, and beats
+    gathering: Floats  # moves continuous draws onto the heaps, as often as the data are there
+    typical_width: float
+
+
+# A place in the column, and the least sd there.
+_Peak = tuple[float, float]
+
+
+class _Heap(NamedTuple):
+    """A tied level, how far its cell reaches each way, and the least sd that earns nothing."""
+
+    level: int
+    below: float
+    above: float
+    is_lone: bool
+    scale: float = 0.0
+    prominence: float = 0.0  # in standard errors, under the floor that it had
+
+
+def least_sd_in_steps(most_tied: float, n: float) -> float:
+    """Half a step, or more where so many rows tie that a component for each level would pay.
+
+    At half a step they still raise the density on the grid by 1.4%.
+    """
+    return max(_sd_for_ripple(_allowed_gain(n) / most_tied), 0.5)
+
+
+def _allowed_gain(n: float) -> float:
+    """A third of the log n that BIC charges for the cheapest component."""
+    return math.log(n) / 3.0
+
+
+def _sd_for_ripple(ripple: float) -> float:
+    """The s of normals on a unit grid whose density varies by `ripple`, 2 exp(-2 pi^2 s^2)."""
+    return math.sqrt(max(math.log(2.0 / ripple), 0.0) / (2.0 * math.pi**2))
+
+
+def find_cells(
+    levels: Floats, counts: Floats, step: float, on_grid: bool, sd_in_steps: float
+) -> Cells | None:
+    """The cells of these distinct values, unless `step` serves them all."""
+    is_uneven = bool(step) and not on_grid
+    suspects = set(_suspects(levels, counts, step).tolist())
+    if not (is_uneven or suspects):
+        return None
+    widths = _narrowed(levels, step) if is_uneven else np.full(len(levels), step)
+    least = sd_in_steps * widths
+    heaps = _find_heaps(levels, counts, least, sd_in_steps)
+    is_heaped = any(
+        heap.prominence > _SUSPECT and counts[heap.level] >= _FEWEST_SUSPECT
+        if is_uneven
+        else heap.scale and heap.level in suspects
+        for heap in heaps
+    )
+    if not (is_heaped or is_uneven):
+        return None
+    heaps = heaps if is_heaped else []
+    lattice = [heap for heap in heaps if heap.scale and not heap.is_lone]
+    peaks = [(levels[heap.level], heap.scale) for heap in lattice]
+    lone = [(levels[heap.level], heap.scale) for heap in heaps if heap.scale and heap.is_lone]
+    if is_heaped:
+        cells, beats = _beats(levels, counts, sd_in_steps)
+        peaks, lone = peaks + cells, lone + beats
+    # In the tails, heaps like those are too small to stand out.
+    narrowest = min((heap.below + heap.above for heap in lattice), default=math.inf)
+    recorded = [
+        heap
+        for heap in heaps
+        if (heap.scale or (not heap.is_lone and heap.below + heap.above >= 0.99 * narrowest))
+        and (on_grid or not step or _rows_in(heap, levels, counts) > counts[heap.level])
+    ]
+    base = np.array([levels, least]) if is_uneven else np.array([levels[:1], least[:1]])
+    return Cells(
+        floors=_envelope(base, peaks),
+        lone_floors=_envelope(np.array([levels[:1], [0.0]]), lone),
+        gathering=_gathering(recorded, levels, counts, step if on_grid else 0.0),
+        typical_width=_typical_width(heaps, counts, step) if recorded else step,
+    )
+
+
+def _suspects(levels: Floats, counts: Floats, step: float) -> Integers:
+    """The levels that outnumber the grid's two points beside them by more than chance allows."""
+    if not len(large := np.flatnonzero(counts >= _FEWEST_SUSPECT)):
+        return large
+    adjacent = levels[1:] - levels[:-1] < 1.5 * step
+    beside = np.zeros(len(counts))
+    beside[1:] = adjacent * counts[:-1]
+    beside[:-1] += adjacent * counts[1:]
+    own, beside = counts[large], np.minimum(beside[large], 2.0 * counts[large])
+    third = (own + beside) / 3.0
+    # The log of the likelihood ratio against a third of the three points' rows.
+    evidence = own * np.log(own / third) + beside * np.log(0.5 * beside / third + 1e-300)
+    evidence -= math.log(len(levels) if step else 1.0)
+    notable = large[evidence > _EACH_OF_SEVERAL]
+    return notable if len(notable) >= _SEVERAL or evidence.max() > _ALONE else notable[:0]
+
+
+def _narrowed(levels: Floats, step: float) -> Floats:
+    """The step, or for each level the widest gap near it where that is less."""
+    gaps = np.pad(np.diff(levels), 3)
+    return np.asarray(np.minimum(np.lib.stride_tricks.sliding_window_view(gaps, 6).max(1), step))
+
+
+def _find_heaps(levels: Floats, counts: Floats, least: Floats, sd_in_steps: float) -> list[_Heap]:
+    """The tied levels whose cells are wider than their `least` sds allow for."""
+    mean = np.average(levels, weights=counts)
+    sd = math.sqrt(np.average((levels - mean) ** 2, weights=counts))
+    tied = np.flatnonzero(counts >= _FEWEST_TIED)
+    values, sizes = levels[tied], counts[tied]
+    reaches = (
+        _reaching_to(values[sizes >= similar], i, levels[i])
+        for i, similar in zip(tied.tolist(), _least_similar(counts, tied), strict=True)
+    )
+    wide = [
+        h for h in reaches if sd_in_steps * (h.below + h.above) > (1 + _UNEQUAL) * least[h.level]
+    ]
+
+    def widened(heap: _Heap, widest: float) -> _Heap:
+        size_floor = _LEAST_POOLED * sd * math.exp(-0.5 * counts[heap.level] ** (2 / 3))
+        if widest <= (held := max(least[heap.level], size_floor)):
+            return heap
+        scales = ladder(held, widest)
+        bumps = prominence(levels, counts, levels[heap.level], scales)
+        if heap.is_lone:  # With no neighbours to bound it, it must not be charged for a real mode.
+            others = without_heap(counts, heap.level)
+            own = bumps - prominence(levels, others, levels[heap.level], scales)
+            bumps = np.minimum(bumps, own) - _LONE_ALLOWANCE
+        enough = scales[bumps < _HARMLESS].min(initial=widest)
+        return heap._replace(scale=enough if enough > scales[0] else 0.0, prominence=bumps[0])
+
+    heaps = [widened(h, sd_in_steps * (h.below + h.above)) for h in wide if not h.is_lone]
+    coarsest = max((h.below + h.above for h in heaps if h.prominence > _SUSPECT), default=0.0)
+    for heap in (h for h in wide if h.is_lone and counts[h.level] >= _FEWEST_SUSPECT):
+        width = heap.below + heap.above
+        if coarsest:  # It may be the last of that lattice.
+            half = 0.5 * min(width, coarsest)
+            heaps.append(widened(_Heap(heap.level, half, half, False), 2 * half * sd_in_steps))
+        if width > coarsest:
+            widest = min(sd_in_steps * width, OF_GROUP * sd)
+            alone = widened(heap, scale_of_group(levels, counts, heap.level, widest))
+            if alone.scale > sd_in_steps * coarsest:
+                heaps[-1 if coarsest else len(heaps) :] = [
+                    alone._replace(below=alone.scale, above=alone.scale)
+                ]
+    return heaps
+
+
+def _beats(levels: Floats, counts: Floats, sd_in_steps: float) -> tuple[list[_Peak], list[_Peak]]:
+    """Where two grids meet, as in converted units, the gaps alternate and the heaps bunch.
+
+    Returns the floors for a typical gap, and the higher ones for those bunches. Gaps that differ by
+    e every P make a ripple of amplitude A = 2 e / P. Components of sd s follow a ripple of
+    2 exp(-2 pi^2 s^2 / P^2), and at best earn A^2 / 4 a row.
+    """
+    is_large = counts >= _FEWEST_SUSPECT
+    gaps = np.diff(levels)[is_large[1:] & is_large[:-1]]
+    changes = np.log(gaps[1:] / gaps[:-1])
+    changes = changes[np.abs(changes) > _UNEQUAL]
+    turns = np.count_nonzero(changes[1:] * changes[:-1] < 0)
+    if turns < _FEWEST_TURNS or (gaps_in_beat := 2.0 * len(gaps) / (turns + 1)) > _LONGEST_BEAT:
+        return [], []
+    low, typical, high = np.quantile(gaps, [0.1, 0.75, 0.9], method="nearest")
+    period = gaps_in_beat * float(np.mean(np.minimum(gaps, high)))
+    amplitude, allowed = min(2.0 * (high - low) / period, 1.0), _allowed_gain(counts.sum())
+    rows = gaps_in_beat * counts
+    earning = np.flatnonzero(is_large & (rows * amplitude**2 / 4.0 > allowed)).tolist()
+    groups = [scale_of_group(levels, counts, i, period) or math.inf for i in earning]
+    beats = []
+    for j, i in enumerate(earning):
+        # Between two groups the estimate of their sd runs high, and must not reach their means.
+        group = min(groups[max(j - 1, 0) : j + 2])
+        needed = period * _sd_for_ripple(2.0 * allowed / (rows[i] * amplitude))
+        beats.append((levels[i], min(needed, group)))
+    return [(place, sd_in_steps * typical) for place in levels[is_large]], beats
+
+
+def _least_similar(counts: Floats, tied: Integers) -> Floats:
+    """For each tied level, the least count that is like its own and not like those around it."""
+    near = tied[:, None] + np.array([-4, -3, -2, 2, 3, 4])
+    around = np.median(counts[np.clip(near, 0, len(counts) - 1)], axis=1)
+    raised = around + np.maximum(0.2 * (counts[tied] - around), 2.5 * np.sqrt(around))
+    return np.asarray(np.minimum(raised, 0.75 * counts[tied]))
+
+
+def _reaching_to(similar: Floats, level: int, value: float) -> _Heap:
+    """The cell that ends halfway to the `similar` values, of which `value` is one."""
+    at = int(np.searchsorted(similar, value))
+    gaps = [
+        similar[j + 1] - similar[j] if 0 <= j < len(similar) - 1 else math.inf
+        for j in range(at - 2, at + 2)
+    ]
+    below, above = gaps[1:3]
+    nearest, beyond = (below, gaps[0]) if below < above else (above, gaps[3])
+    # A lattice takes three values at like distances.
+    is_lone = not any(
+        nearest / 3 <= gap <= 3 * nearest < math.inf for gap in (beyond, max(gaps[1:3]))
+    )
+    if max(below, above) > 2.01 * nearest:  # The longer gap may lie between groups.
+        below = above = nearest
+    return _Heap(level, 0.5 * below, 0.5 * above, is_lone)
+
+
+def _envelope(base: Floats, peaks: list[_Peak]) -> Floats:
+    """The `base` curve, raised to each peak's scale around it."""
+    corners = [place + scale * _REACH for place, scale in peaks]
+    knots = np.unique(np.concatenate([base[0], *corners]))
+    values = np.interp(knots, base[0], base[1])
+    for (_, scale), own in zip(peaks, corners, strict=True):
+        span = slice(*np.searchsorted(knots, own[[0, -1]]))
+        raised = np.interp(knots[span], own, [0.0, scale, scale, 0.0])
+        values[span] = np.maximum(values[span], raised)
+    return np.array([knots, values])
+
+
+def _rows_in(heap: _Heap, levels: Floats, counts: Floats) -> float:
+    """The rows in a heap's cell. Those on its edges count half."""
+    rows = 0.0
+    for reach in (0.999, 1.001):
+        edges = levels[heap.level] + reach * np.array([-heap.below, heap.above])
+        rows += 0.5 * counts[slice(*np.searchsorted(levels, edges))].sum()
+    return rows
+
+
+def _gathering(heaps: list[_Heap], levels: Floats, counts: Floats, step: float) -> Floats:
+    """A rising curve that is flat at each heap, for the heap's share of the length of its cell."""
+    if not heaps:
+        return NO_CURVE
+    cells = levels[[heap.level for heap in heaps], None] + [[-h.below, 0.0, h.above] for h in heaps]
+    # A heap's value comes twice: the flat stretch starts at the first and ends at the second.
+    values = np.sort(np.concatenate([np.unique(cells), cells[:, 1]]))
+    knots = values.copy()
+    for heap, (low, value, high) in zip(heaps, cells, strict=True):
+        rows, own = _rows_in(heap, levels, counts), counts[heap.level]
+        share = 1.0 - (rows - own) / rows * (high - low) / max(high - low - step, 1e-9 * step)
+        first, middle, stop = np.searchsorted(values, [low, value, high])
+        knots[first : middle + 1] -= max(share, 0.0) * (values[first : middle + 1] - low)
+        knots[middle + 1 : stop] += max(share, 0.0) * (high - values[middle + 1 : stop])
+    return np.array([np.maximum.accumulate(knots), values])
+
+
+def _typical_width(heaps: list[_Heap], counts: Floats, step: float) -> float:
+    """That of the median row's cell."""
+    widths = np.full(len(counts), step)
+    for heap in heaps:
+        widths[heap.level] = step if heap.is_lone else heap.below + heap.above
+    return float(np.quantile(widths, 0.5, weights=counts, method="inverted_cdf"))

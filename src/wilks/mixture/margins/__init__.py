@@ -1,0 +1,1 @@
+"""Replicates that keep the observed values of their columns."""
