@@ -30,7 +30,7 @@ def test_fits_and_tests_are_sane(x, model, k):
     assert (test.null_distribution >= 0).all()
     for fit in test.null, test.alternative:
         assert abs(fit.weights.sum() - 1) < 1e-9
-        assert np.linalg.eigvalsh(fit.covariances).min() > 0
+        assert np.linalg.eigvalsh(fit.distribution.covariances).min() > 0
         assert 0 <= fit.entropy <= 1
         if not any("singular" in note for note in fit.notes):
             np.testing.assert_allclose(fit.logpdf(x).sum(), fit.loglik, rtol=1e-6, atol=1e-4)

@@ -81,7 +81,7 @@ class Estimate(HasCriteria, _text.Displayed):
         if settings.limits is None or self.k == 1:
             return found
         stretches = _diagnostics.shares_by_stretch(sample, settings, parameters)
-        return with_unseen(found, sample, settings.limits, stretches)
+        return with_unseen(found, sample, settings.limits, settings.block.covariance, stretches)
 
     @property
     def weights(self) -> Floats:

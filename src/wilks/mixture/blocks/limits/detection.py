@@ -1,9 +1,9 @@
 """Finding limits: an end of a column with far more ties than rounding explains.
 
 The heap at an end is a limit if it stands well above the trend of its neighbours. On a coarse grid
-it may hardly do so. There it is a limit if the column also stops too abruptly for a tail, and the
-neighbours rise as they would if the heap held a whole tail. The thresholds come from the
-simulations in benchmarks/calibration/real/limits.py.
+it may hardly do so. There it is a limit if the column also stops too abruptly for a tail, and is
+shaped neither like counts nor like a uniform or geometric law, which stop so by nature. The
+thresholds come from the simulations in benchmarks/calibration/real/limits.py.
 """
 
 import itertools
@@ -22,21 +22,26 @@ _SMALLEST_HEAP = 3
 # A heap is compared with the nearest levels: at most this many, and fewer if they hold enough rows.
 _MOST_NEIGHBOURS = 30
 _FEWEST_NEIGHBOURS = 3
-_ENOUGH_ROWS = 40
-# In standard errors: the excess over the trend that is enough by itself, and what an abrupt end
-# needs beside. Counts end abruptly by nature.
+_ENOUGH_ROWS, _ENOUGH_HEAPS = 40, 1.5
+# In standard errors, the heap's excess over their trend that is enough.
 _CLEAR_EXCESS = 3.3
-_SLIGHT_EXCESS, _SLIGHT_EXCESS_OF_COUNTS = -1.0, 1.0
+_CLEAR_EXCESS_IF_ABRUPT = 2.7
+_SOME_EXCESS = 0.0  # if the column also has a hump
+_SOME_EXCESS_AT_ZERO = 1.0  # the same within a step of zero, where positive values stop by nature
+_ANY_EXCESS = -1.0  # if it is also shaped like a censored normal
+_LEAST_RATIO = 0.9  # or then this share of the trend, which overshoots a tail on a coarse grid
+_EXCESS_OF_COUNTS = 1.6  # the least in any case, for whole numbers from zero or one
 # An end is abrupt if a normal tail would leave so many rows in its last cell this seldom.
 _ABRUPT = 0.01
-# Or this share of the trend: a log-linear one overshoots a normal tail on a coarse grid.
-_LEAST_RATIO = 0.9
-# The neighbours' shape is judged from each share of the rows, and needs this log-likelihood ratio.
-# The wide view tells more, unless it reaches a second group.
-_SHAPES = (0.9, 2.0), (0.3, 3.0)
+# The shares of the other rows that show the tail's slope, and the column's shape.
+_NEAR, _WIDE = 0.3, 0.9
+# In standard errors, by how much the whole column must depart from one trend to have a hump.
+_HUMP = 2.0
+# The log-likelihood ratio of a censored normal over one trend.
+_SHAPE_EVIDENCE = 2.0
 # Counts whose sd is this much of their mean fall away from zero by nature. A half-normal has 0.76.
 _MOST_VARIATION_OF_COUNTS = 0.88
-_GRID_TOLERANCE = 0.01
+_GRID_TOLERANCE, _SPARSEST = 0.01, 4
 # A heap this many spacings from its neighbours holds a substitute, such as half the limit.
 _SUBSTITUTE_GAP = 12.0
 _SPACINGS_AVERAGED = 10
@@ -105,64 +110,100 @@ def _is_heap(levels: list[float], counts: list[float], total: float, are_counts:
     """Whether the first level holds rows from beyond it."""
     if counts[0] < min(counts[1:3]) / 3:
         return False
-    # Every level has one row by being there, so only the repeats count.
-    repeats = [count - 1 for count in counts[: _window(counts, max(_ENOUGH_ROWS, counts[0]))]]
-    places = [i / (len(repeats) - 1) for i in range(len(repeats))]
-    together, rest = _trend(places, repeats), _trend(places[1:], repeats[1:])
-    # The signed root of the deviance that the trend loses by having to cover the heap.
-    loss = rest.loglik + repeats[0] * (math.log(repeats[0]) - 1) - together.loglik
-    excess = math.copysign(math.sqrt(2 * max(loss, 0.0)), repeats[0] - together.first)
+    excess, ratio = _excess(counts)
     if excess > _CLEAR_EXCESS:
         return True
-    slight = _SLIGHT_EXCESS_OF_COUNTS if are_counts else _SLIGHT_EXCESS
+    if (are_counts and excess < _EXCESS_OF_COUNTS) or (
+        excess < _ANY_EXCESS and ratio < _LEAST_RATIO
+    ):
+        return False
+    cells = _on_a_grid(levels, counts)
+    if cells is None or not _is_abrupt(cells, total):
+        return False
+    at_zero = 0 <= levels[0] < 1.5 * (levels[1] - levels[0])
     return (
-        excess > slight or (not are_counts and counts[0] > _LEAST_RATIO * together.first)
-    ) and any(
-        _evidence_of_a_tail(levels, counts, total, share) > needed for share, needed in _SHAPES
+        excess > _CLEAR_EXCESS_IF_ABRUPT
+        or (excess > (_SOME_EXCESS_AT_ZERO if at_zero else _SOME_EXCESS) and _has_a_hump(cells))
+        or any(_evidence(cells, total, share) > _SHAPE_EVIDENCE for share in (_WIDE, _NEAR))
     )
 
 
-def _window(counts: list[float], rows: float) -> int:
-    """The levels, with the first, that it takes for the others to hold so many rows."""
+def _nearest(counts: list[float], rows: float) -> list[float]:
+    """The first count, and as many after it as hold so many rows."""
     sums = itertools.accumulate(counts[1:])
     needed = next((i for i, held in enumerate(sums, 1) if held >= rows), len(counts))
-    return min(max(needed, _FEWEST_NEIGHBOURS) + 1, len(counts))
+    return counts[: max(needed, _FEWEST_NEIGHBOURS) + 1]
 
 
-def _evidence_of_a_tail(
-    levels: list[float], counts: list[float], total: float, share: float
-) -> float:
-    """If a grid ends abruptly, the log-likelihood of a censored normal over a trend; else zero."""
-    size = _window(counts, share * (total - counts[0]))
+def _excess(counts: list[float]) -> tuple[float, float]:
+    """The first count over the trend of the nearest, in standard errors and as a ratio.
+
+    The former is the signed root of the deviance that the trend loses by having to cover it.
+    """
+    near = _nearest(counts, max(_ENOUGH_ROWS, _ENOUGH_HEAPS * counts[0]))
+    # Every level has one row by being there, so only the repeats count.
+    repeats = [count - 1 for count in near]
+    together = _trend(repeats)
+    loss = _trend(repeats[1:]).loglik + _saturated(repeats[:1]) - together.loglik
+    root = math.sqrt(2 * max(loss, 0.0))
+    return math.copysign(root, repeats[0] - together.first), counts[0] / (together.first + 1)
+
+
+def _on_a_grid(levels: list[float], counts: list[float]) -> list[float] | None:
+    """The first count, then those of a grid's cells, if the other levels fill much of one."""
     step = min(b - a for a, b in itertools.pairwise(levels[1:]))
-    steps = [(level - levels[1]) / step for level in levels[1:size]]
-    if steps[-1] > 4 * size or any(abs(at - round(at)) > _GRID_TOLERANCE for at in steps):
-        return 0.0
-    cells, heap = [0.0] * (round(steps[-1]) + 1), counts[0]
-    for at, count in zip(steps, counts[1:], strict=False):
-        cells[round(at)] = count
-    held = heap + sum(cells)
-    start = _NORMAL.inv_cdf(heap / total)
-    width = (_NORMAL.inv_cdf(held / total) - start) / len(cells)
-    in_last_cell = 1 - _NORMAL.cdf(start - width) * total / heap
-    if in_last_cell ** (heap - 1) > _ABRUPT:
-        return 0.0
-    edges = [_NORMAL.cdf(start + width * i) for i in range(len(cells) + 1)]
+    places = [(level - levels[1]) / step for level in levels[1:]]
+    if places[-1] > _SPARSEST * len(places):
+        return None
+    if any(abs(place - round(place)) > _GRID_TOLERANCE for place in places):
+        return None
+    cells = [counts[0]] + [0.0] * (round(places[-1]) + 1)
+    for place, count in zip(places, counts[1:], strict=True):
+        cells[round(place) + 1] = count
+    return cells
+
+
+def _as_normal(cells: list[float], total: float) -> tuple[float, float]:
+    """If the first cell held a normal's whole tail: the z of its edge, and a cell's width."""
+    start = _NORMAL.inv_cdf(cells[0] / total)
+    return start, (_NORMAL.inv_cdf(sum(cells) / total) - start) / (len(cells) - 1)
+
+
+def _is_abrupt(cells: list[float], total: float) -> bool:
+    start, width = _as_normal(_nearest(cells, _NEAR * (total - cells[0])), total)
+    in_last_cell = 1 - _NORMAL.cdf(start - width) * total / cells[0]
+    return bool(in_last_cell ** (cells[0] - 1) < _ABRUPT)
+
+
+def _has_a_hump(cells: list[float]) -> bool:
+    """Whether no one trend serves all the cells."""
+    deviance, df = 2 * (_saturated(cells) - _trend(cells).loglik), len(cells) - 2
+    return deviance > df + _HUMP * math.sqrt(2 * df)
+
+
+def _evidence(cells: list[float], total: float, share: float) -> float:
+    """The log-likelihood of a censored normal over one trend, in a share of the rows."""
+    cells = _nearest(cells, share * (total - cells[0]))
+    start, width = _as_normal(cells, total)
+    edges = [0.0, *(_NORMAL.cdf(start + width * i) for i in range(len(cells)))]
     means = (total * (b - a) for a, b in itertools.pairwise(edges))
-    as_tail = heap * math.log(heap) - held
-    as_tail += sum(count * math.log(mean) for count, mean in zip(cells, means, strict=True))
-    places = [i / len(cells) for i in range(len(cells) + 1)]
-    return as_tail - _trend(places, [heap, *cells]).loglik
+    as_normal = sum(n * math.log(mean) - mean for n, mean in zip(cells, means, strict=True))
+    return as_normal - _trend(cells).loglik
 
 
-def _trend(places: list[float], counts: list[float]) -> _Trend:
-    """The fit of Poisson counts whose log is linear in their places, which are from 0 to 1.
+def _saturated(counts: list[float]) -> float:
+    return sum(count * (math.log(count) - 1) for count in counts if count > 0)
 
-    The slope has a standard normal prior, or one stray tie would pass for a steep trend.
+
+def _trend(counts: list[float]) -> _Trend:
+    """The fit of Poisson counts whose log is linear in their places.
+
+    The whole rise has a standard normal prior, or one stray tie would pass for a steep trend.
     """
     total, slope = sum(counts), 0.0
     if not total:
         return _Trend(0.0, 0.0)
+    places = [i / (len(counts) - 1) for i in range(len(counts))]
     moment = sum(place * count for place, count in zip(places, counts, strict=True))
     while True:
         mass = mean = square = 0.0

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from wilks._arrays import Floats
+from wilks.mixture.blocks.gaussian.models import has_equal_covariances
 from wilks.mixture.blocks.limits.limits import Limits
 from wilks.mixture.core._rows import MISSING
 from wilks.mixture.data._sample import Sample
@@ -21,6 +22,7 @@ def with_unseen(
     found: Undetermined | None,
     sample: Sample,
     limits: Limits,
+    covariance: str | None,
     stretches: Iterable[tuple[Floats, Floats, Floats]],
 ) -> Undetermined | None:
     """`found`, and the columns in which a component is beyond a limit.
@@ -29,16 +31,11 @@ def with_unseen(
     in the count, or running off would earn a component a better criterion.
     """
     lows, highs = (limits.ends - sample.centre[:, None]).T[:, :, None]
-    inside, present = sum(
-        (
-            (shares * frequency)
-            @ np.array([(lows < values) & (values < np.minimum(highs, MISSING)), values < MISSING])
-            .astype(float)
-            .swapaxes(1, 2)
-            for values, shares, frequency in stretches
-        ),
-        np.zeros((2, 1, 1)),
-    )
+    inside = present = np.zeros(1)
+    for values, shares, frequency in stretches:
+        rows, is_present = shares * frequency, values < MISSING
+        inside = inside + rows @ (is_present & (lows < values) & (values < highs)).T
+        present = present + rows @ is_present.T
     columns = inside < np.minimum(_FEWEST_ROWS_INSIDE, _MOST_SHARE_INSIDE * present)
     if not columns.any():
         return found
@@ -51,7 +48,8 @@ def with_unseen(
     found = found or Undetermined(
         n_lost=0, weights=np.zeros(len(columns), bool), columns=columns, notes=()
     )
-    pairs = columns[:, :, None] | columns[:, None]
+    is_shared = covariance is not None and has_equal_covariances(covariance)
+    pairs = (columns[:, :, None] | columns[:, None]) & (not is_shared)
     return replace(
         found,
         columns=found.columns | columns,
