@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import integrate, optimize, stats
 
 import wilks
 from wilks import mixture
@@ -70,6 +70,20 @@ def test_one_component_is_the_censored_maximum(family, law, fixed):
     assert fit.loglik == pytest.approx(loglik.sum(), abs=1e-4)
     assert fit.logpdf(x) == pytest.approx(loglik, abs=5e-3)
     assert fit.logpdf(x).sum() == pytest.approx(fit.loglik)
+
+
+def test_a_skew_t_gains_nothing_from_the_quadrature():
+    x = np.maximum(np.random.default_rng(1).exponential(size=300), 0.35)
+    fit = mixture.fit(x, 1, family="skew-t")
+    own = fit.components[0]
+
+    def density(value):
+        z, df = (value - own.loc) / own.scale, own.df
+        lean = own.skew * z * np.sqrt((df + 1) / (df + z * z))
+        return 2 / own.scale * stats.t.pdf(z, df) * stats.t.cdf(lean, df + 1)
+
+    tail = 1 - integrate.quad(density, 0.35, np.inf)[0]
+    assert fit.loglik == pytest.approx(np.log(np.where(x > 0.35, density(x), tail)).sum(), abs=0.02)
 
 
 def test_tails_are_accurate_however_far_out():

@@ -16,20 +16,12 @@ from wilks.mixture.blocks.limits._column import LimitedColumn
 from wilks.mixture.blocks.limits._kernels import kernel_for
 from wilks.mixture.blocks.limits._normal import LimitedGaussian
 from wilks.mixture.blocks.limits.limits import Limits
+from wilks.mixture.blocks.limits.quadrature import quadrature
 from wilks.mixture.blocks.product.block import Part, ProductBlock
 from wilks.mixture.blocks.univariate._interface import normaliser
-from wilks.mixture.components import FAMILIES, Normal, Uniform
+from wilks.mixture.components import FAMILIES, Normal, SkewT, Uniform
 from wilks.mixture.core._family import Family, Starts
 from wilks.mixture.data._sample import Sample
-
-# The trapezoid rule in t, where the log of the distance beyond the cut is t but for ends that run
-# off exponentially. It serves narrow components at the cut as well as a Cauchy's tail.
-_STEP = 0.24
-_T = -8.0 + _STEP * np.arange(64)
-_LOG_DISTANCES = _T - np.exp(-5.0 - _T) + np.exp(_T - 4.5)
-_LOG_WIDTHS = _LOG_DISTANCES + np.log(_STEP * (1.0 + np.exp(-5.0 - _T) + np.exp(_T - 4.5)))
-# Where distances are taken in logs, these keep a node and its square finite and above zero.
-_FURTHEST_IN_LOGS = (600.0, 100.0)
 
 
 def takes_limits(block: Block) -> Booleans:
@@ -102,8 +94,9 @@ class _LimitedBlock:
 
     def _column(self, make: Callable[[], Family]) -> Family:
         positive, spread = self._block.support[0, 0] == 0, self._limits.spreads[0]
+        has_cliff = any(isinstance(kind, SkewT) for kind in self._block.templates(1))
         rules = [
-            _quadrature(cut, side, spread, positive)
+            quadrature(cut, side, spread, positive=positive, has_cliff=has_cliff)
             for side, cut in enumerate(self._cuts[0])
             if np.isfinite(cut)
         ]
@@ -111,13 +104,3 @@ class _LimitedBlock:
         return LimitedColumn(
             make(), make(), self._ends, self._cuts, nodes, log_widths, normaliser().address
         )
-
-
-def _quadrature(cut: float, side: int, spread: float, positive: bool) -> tuple[Floats, Floats]:
-    """Nodes under a cut (side 0) or over it (1), and the logs of their weights."""
-    sign, unit = 2 * side - 1, min(spread / cut, 1.0) if positive else spread
-    distances, log_widths = unit * np.exp(_LOG_DISTANCES), np.log(unit) + _LOG_WIDTHS
-    if not positive:
-        return cut + sign * distances, log_widths
-    logs = np.log(cut) + sign * np.minimum(distances, _FURTHEST_IN_LOGS[side])
-    return np.exp(logs), np.where(distances < _FURTHEST_IN_LOGS[side], log_widths + logs, -np.inf)
