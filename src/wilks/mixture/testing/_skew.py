@@ -65,7 +65,7 @@ class Rivals:
     def of(cls, test: ComponentTest, null: Estimate, alternative: Estimate) -> "Rivals | None":
         """None unless the components are plain normals, and replicates have normal margins."""
         plain = type(null._settings.block) is type(alternative._settings.block) is GaussianBlock
-        if not plain or len(mapped_columns(test.sample, test.null_settings)) == test.sample.d:
+        if not plain or mapped_columns(test.sample, test.null_settings):
             return None
         return cls(replace(null, _solution=test.null), alternative)
 

@@ -140,7 +140,7 @@ cdef class IncompleteStudent(Student):
         # The curvature only sizes the step. It is that of whole rows that lie on the edge.
         partial, sums = partial + block, sums + block
         for a in range(d):
-            add_scaled(seen_slant, -spread * drift[a], d, regression + a * d)
+            add_scaled(seen_slant, -drift[a], d, regression + a * d)
         add_outer(drift, drift, -1.0, d, residual)
         self.carry(regression, partial, linear, squares, work)
         add_scaled(residual, partial[0], d * d, squares)

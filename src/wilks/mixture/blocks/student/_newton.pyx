@@ -7,7 +7,7 @@ location is pinned by the slant.
 from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
-from wilks._compiled.linalg cimport add_scaled, dot, multiply, whiten
+from wilks._compiled.linalg cimport add_scaled, dot, multiply, whiten_any
 from wilks.mixture.blocks.gaussian._record cimport covariance_of, whitener_of
 from wilks.mixture.blocks.student._record cimport moments_size, stretch, unfold
 
@@ -60,11 +60,15 @@ cdef class Newton:
                     for a in range(d):
                         move[a] = self.change[a]
                     return price
+                # Where the damping rules, the step shrinks in proportion to it.
+                damping *= min(max(0.5 * sqrt(shift) / LONGEST_MOVE, 1.0), 100.0)
             damping *= 4.0
         memset(move, 0, d * sizeof(double))
         return 0.0
 
-    cdef bint factor(self, const double* normal, const double* pulls, const double* slant, double damping, double square) noexcept nogil:
+    cdef bint factor(
+        self, const double* normal, const double* pulls, const double* slant, double damping, double square
+    ) noexcept nogil:
         """Whiten the curvature in (location, slant). False unless it is safely positive."""
         cdef Py_ssize_t d = self.d, a, b
         cdef const double* pushes = pulls + moments_size(d)
@@ -81,7 +85,7 @@ cdef class Newton:
                 lower[d + b] = self.bends[a * d + b] + ridge * (
                     covariance_of(normal)[a * d + b] - self.outward[d + a] * self.outward[d + b] / (1.0 + square)
                 )
-        return whiten(self.curvature, 2 * d, False, 1e-13, self.whitener)
+        return whiten_any(self.curvature, 2 * d, 1e-13, self.whitener)
 
     cdef void solve(self, const double* vector, double* out) noexcept nogil:
         cdef Py_ssize_t size = 2 * self.d, a

@@ -78,16 +78,16 @@ cdef class StudentStarts(Starts):
         if self.starts.retry(self.proposal, k, j):
             self.family.put_together(self.proposal, k, theta)
             return True
-        if not self.family.skewed:
+        # With more components, the starts have tried both sides of one column; and among many
+        # columns a few turns would add little to them.
+        if not self.family.skewed or (k > 1 and not 1 < self.family.d <= MOST_COLUMNS_TURNED_TO):
             return False
         self.stand_in(theta, k)
         if self.family.d > 1:
             return self.take_best_turn(theta, k, j)
-        # With more components, the starts have tried both sides.
-        if k == 1:
-            self.family.put_together(self.base, 1, theta)
-            self.skew(theta, -TURNED_SKEW)
-        return k == 1
+        self.family.put_together(self.base, 1, theta)
+        self.skew(theta, -TURNED_SKEW)
+        return True
 
     cdef bint take_best_turn(self, double* theta, Py_ssize_t k, Py_ssize_t j) except -1 nogil:
         """Replace `theta` by the most promising of some short runs with j's skew turned."""
