@@ -80,7 +80,7 @@ def find_ends(column: Floats, frequency: Floats | None, floor: float) -> tuple[f
 
 
 def _rows(mask: Booleans, frequency: Floats | None) -> float:
-    return np.count_nonzero(mask) if frequency is None else float(frequency[mask].sum())
+    return float(np.count_nonzero(mask) if frequency is None else frequency[mask].sum())
 
 
 def _floor_of(levels: Floats, counts: Floats, least: float) -> float:

@@ -35,7 +35,7 @@ def takes_limits(block: Block) -> Booleans:
         return np.ones(block.d, bool)
     smooth = (
         kind in FAMILIES.values() and not kind.discrete and kind is not Uniform
-        for kind in set(map(type, block.templates(MOST_COMPONENTS)))
+        for kind in {type(component) for component in block.templates(MOST_COMPONENTS)}
     )
     return np.full(block.d, block.d == 1 and all(smooth))
 

@@ -103,7 +103,7 @@ def censor(
     if not np.isfinite(ends).any():
         return None, []
     notes = []
-    for c in np.flatnonzero(np.isfinite(ends).any(axis=1)):
+    for c in np.flatnonzero(np.isfinite(ends).any(axis=1)).tolist():
         column, label = columns[c : c + 1], label_columns(data.names, block.d, [c])
         seen = column[column < MISSING]
         n_beyond = clip(column, ends[[c]], np.ptp(seen, keepdims=True) if seen.size else ends[c])
@@ -145,7 +145,8 @@ def why_no_limits(block: Block, ends: Floats, names: Sequence[Hashable] | None) 
             f"{block.column_kinds[unable[0]]}. Name such a family, or leave them without bounds."
         )
     outside = np.isfinite(ends) & (ends <= block.support[:, :1])
-    for c in np.flatnonzero(outside.any(axis=1)):
+    if outside.any():
+        c = int(outside.any(axis=1).argmax())
         return (
             f"A {block.column_kinds[c]} component has nothing under {block.support[c, 0]:g}, so "
             f"that or less cannot be a limit of {label_columns(names, block.d, [c])}. Give the "
