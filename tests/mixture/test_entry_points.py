@@ -25,7 +25,7 @@ CALLS = {
 @pytest.mark.parametrize(
     ("x", "options", "message"),
     [
-        (X, {"family": "t", "covariance": "E"}, "applies only to normal"),
+        (X, {"family": "uniform", "covariance": "E"}, "applies only to normal"),
         (COUNTS, {"family": "poisson", "constraint": Floor(10)}, "have none"),
         (COUNTS, {"family": "poisson", "resolution": 5}, "are discrete"),
         (X, {"family": Uniform(half_width=0.5)}, "No component can have produced"),

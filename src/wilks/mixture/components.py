@@ -433,7 +433,10 @@ class StudentT(_HeavyTailed):
         return {"df": np.exp(stored[0]), "loc": stored[1], "scale": np.exp(stored[2])}
 
     def _moments(self) -> tuple[Any, Any]:
-        return np.resize(self.loc, self._columns), _inflated(self.scale_matrix, self.df)
+        spread = _inflated(self.scale_matrix, self.df)
+        if self._columns == 1:
+            return self.loc, spread.item()
+        return np.resize(self.loc, self._columns), spread
 
 
 class SkewT(_HeavyTailed):
