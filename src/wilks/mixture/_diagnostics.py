@@ -123,7 +123,7 @@ def describe_search(solution: Solution, settings: Settings) -> list[str]:
 def describe_constraints(parameters: Parameters, sample: Sample, settings: Settings) -> list[str]:
     """A note for each constraint that binds."""
     least_scale = np.exp(settings.least_log_scale(sample.total))
-    rounded = least_scale < 0.5 * sample.steps.max()
+    rounded = least_scale < sample.least_scales.max() or any(r.cells for r in sample.rounding)
     floor = "the floor for rounded data (half a step)" if rounded else repr(settings.constraint)
     if rounded and least_scale:
         floor = f"{settings.constraint!r} or {floor}"

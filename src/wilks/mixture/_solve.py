@@ -14,7 +14,7 @@ from wilks.mixture.blocks.univariate._interface import IMPOSSIBLE
 from wilks.mixture.data._sample import Sample
 
 # A search needs no more once this many starts, and this share of its finalists, agree.
-_ENOUGH_STARTS, _ENOUGH_SHARE = 2, 0.75
+_ENOUGH_STARTS, _ENOUGH_SHARE = 4, 0.75
 # Smaller models have few maxima. Discrete columns have more of them for their parameters.
 _MANY_PARAMETERS, _MANY_DISCRETE_PARAMETERS = 50, 30
 

@@ -80,10 +80,11 @@ class Evidence:
         self._least = np.maximum(
             sample.steps[self._measured] ** 2 / 12.0 / self._variances, _LEAST_VARIANCE
         )
-        # Means follow the rows' own law, with its correlations shrunk as if by d more rows.
-        self._mean_precision = np.linalg.inv(
-            (self._standardised(total) + d * np.eye(d)) / (sample.total + d)
-        )
+        # Means follow the rows' own law. Its correlations count only if they are real, and shrunk.
+        scatter, df = self._standardised(total), np.array([sample.total - 1.0])
+        is_correlated = _log_correlated(np.linalg.eigvalsh(scatter[None] / sample.total), df) > 0
+        shrunk = (scatter + d * np.eye(d)) / (sample.total + d)
+        self._mean_precision = np.linalg.inv(shrunk) if is_correlated.all() else np.eye(d)
         self._log_mean_peak = 0.5 * np.linalg.slogdet(self._mean_precision / (2.0 * math.pi))[1]
         self._groups, self._value = groups, self._of(groups)
 

@@ -24,10 +24,12 @@ _LEAST_ODDS = 10.0
 def why_unsupported(sample: Sample, settings: Settings, solution: Solution) -> str | None:
     """Why the fit may not be chosen, if it has a small component that chance could explain."""
     sizes = sample.total * solution.parameters.weights
-    measured = int(np.count_nonzero(~sample.is_discrete))
-    small = np.flatnonzero(sizes < _ROWS_PER_PARAMETER * (measured + 2))
+    measured = np.flatnonzero(~sample.is_discrete)
+    small = np.flatnonzero(sizes < _ROWS_PER_PARAMETER * (len(measured) + 2))
+    if len(sizes) == 1 or not small.size:
+        return None
     # Discrete columns have a bounded likelihood, so a few rows cannot gain much.
-    if len(sizes) == 1 or not measured or not small.size:
+    if not any(np.ptp(sample.range_of(int(c))) for c in measured):
         return None
     # SciPy is slow to import, and most selections never get here.
     from wilks.mixture.selection._evidence import Evidence
