@@ -26,7 +26,7 @@ _ENOUGH_ROWS, _ENOUGH_HEAPS = 40, 1.5
 # In standard errors, the heap's excess over their trend that is enough.
 _CLEAR_EXCESS = 3.3
 _CLEAR_EXCESS_IF_ABRUPT = 2.7
-_SOME_EXCESS = 0.0  # if the column also has a hump
+_SOME_EXCESS = -0.6  # if the column also has a hump
 _SOME_EXCESS_AT_ZERO = 1.0  # the same within a step of zero, where positive values stop by nature
 _ANY_EXCESS = -1.0  # if it is also shaped like a censored normal
 _LEAST_RATIO = 0.9  # or then this share of the trend, which overshoots a tail on a coarse grid
