@@ -96,9 +96,9 @@ def mixed_table(n, n_measured, n_items, levels):
 def mixed_beside_stepmix():
     for n, n_measured, n_items, levels in (500, 3, 4, 2), (1_000, 4, 6, 3):
         table, family = mixed_table(n, n_measured, n_items, levels)
-        options = {"family": family, "covariance": "VVI", "n_boot": 99, "rng": 0, "n_jobs": 1}
+        options = {"family": family, "covariance": "VVI", "n_boot": 199, "rng": 0, "n_jobs": 1}
         job = partial(mixture.lrt, table, 2, **options)
-        ours = seconds(job, repeats=2) / 99
+        ours = seconds(job, repeats=1) / 199
         if peer := run_on_table("stepmix_lca.py", table, 2, 10, variable="STEPMIX_PYTHON"):
             print_row(
                 f"{n_measured} normals and {n_items} items of {levels} levels, n = {n:,}",

@@ -82,7 +82,7 @@ class Evidence:
         )
         # Means follow the rows' own law. Its correlations count only if they are real, and shrunk.
         scatter, df = self._standardised(total), np.array([sample.total - 1.0])
-        is_correlated = _log_correlated(np.linalg.eigvalsh(scatter[None] / sample.total), df) > 0
+        is_correlated = _log_correlated(scatter[None] / sample.total, df) > 0
         shrunk = (scatter + d * np.eye(d)) / (sample.total + d)
         self._mean_precision = np.linalg.inv(shrunk) if is_correlated.all() else np.eye(d)
         self._log_mean_peak = 0.5 * np.linalg.slogdet(self._mean_precision / (2.0 * math.pi))[1]
@@ -173,7 +173,7 @@ def _log_spread(scatters: Floats, df: Floats, least: Floats) -> Floats:
     if d > 1:
         correlations = scatters / np.sqrt(squares[:, None] * squares[:, :, None])
         correlations[:, range(d), range(d)] = 1.0
-        diagonal += np.maximum(_log_correlated(np.linalg.eigvalsh(correlations), df), 0.0)
+        diagonal += np.maximum(_log_correlated(correlations, df), 0.0)
     return np.where(has_width, np.maximum(spherical, diagonal), 0.0)
 
 
@@ -183,9 +183,9 @@ def _log_scale_free(squares: Floats, df: Floats) -> Floats:
     return np.asarray(integral - math.log(_LOG_VARIANCE_RANGE))
 
 
-def _log_correlated(eigenvalues: Floats, df: Floats) -> Floats:
+def _log_correlated(correlations: Floats, df: Floats) -> Floats:
     """The log Bayes factor of an inverse Wishart covariance over independent variances."""
-    d = eigenvalues.shape[1]
+    d, eigenvalues = correlations.shape[1], np.linalg.eigvalsh(correlations)
     half, prior = 0.5 * df, 0.5 * (d + 1)
     steps, scales = prior - 0.5 * np.arange(d), _WISHART_SCALES[:, None]
     log_det = np.log(scales[..., None] + df[:, None] * np.maximum(eigenvalues, 0.0)).sum(axis=2)
