@@ -66,3 +66,88 @@ def test_coarse_data_are_called_out(x, words):
 @pytest.mark.parametrize("n", [300, 100_000])
 def test_plain_rounding_is_not(n):
     assert mixture.fit(np.round(RNG.normal(size=n) * 2), 1).notes == ()
+
+
+def partly(rng, share, some, others):
+    return np.where(rng.random(len(others)) < share, some, others)
+
+
+def prorated(rng, z):
+    answers = np.clip(np.round(4 + 0.6 * z[:, None] + 0.8 * rng.normal(size=(len(z), 5))), 1, 7)
+    answers[:, 1:][rng.random((len(z), 4)) < 0.05] = np.nan
+    return np.nanmean(answers, axis=1)
+
+
+RECORDINGS = {
+    "coarse": lambda rng, z: np.round(1.5 * z),
+    "prorated": prorated,
+    "logged": lambda rng, z: np.log(np.exp(0.25 * z).round(1)),
+    "a few finer": lambda rng, z: partly(rng, 0.02, (2 * z).round(1), (2 * z).round()),
+    "half unrounded": lambda rng, z: partly(rng, 0.5, 2 * z, (2 * z).round()),
+    "converted": lambda rng, z: (2.54 * (3 * z).round()).round(),
+    "one heap": lambda rng, z: partly(rng, 0.04, 0.0, z),
+}
+
+
+def recorded(name, n, gap=0.0):
+    rng = np.random.default_rng(n)
+    return RECORDINGS[name](rng, rng.normal(size=n) + gap * (np.arange(n) % 2))
+
+
+@pytest.mark.parametrize("n", [300, 1000, 6000])
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_ties_win_no_component(name, n):
+    assert mixture.select(recorded(name, n), n_jobs=1).best.k == 1
+
+
+@pytest.mark.parametrize("name", ["coarse", "logged", "a few finer", "converted", "one heap"])
+def test_real_groups_survive_the_floors(name):
+    assert mixture.select(recorded(name, 1000, gap=4.0), n_jobs=1).best.k == 2
+
+
+@pytest.mark.parametrize(("centre", "decimals"), [(0.5, 2), (3, 2), (4, 1)])
+def test_a_tight_cluster_is_no_heap(centre, decimals):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal(size=600), rng.normal(centre, 0.02, 80)].round(decimals)
+    best = mixture.select(x, bounds=None, n_jobs=1).best
+    assert best.k == 2
+    assert np.sqrt(best.covariances.min()) < 0.06
+
+
+@pytest.mark.parametrize("family", ["normal", "t", "gamma", "lognormal"])
+def test_other_components_stay_as_wide_as_the_cells(family):
+    fit = mixture.fit(20 + recorded("a few finer", 1000), 4, family=family)
+    central = np.abs(fit.means[:, 0] - 20) < 3
+    assert np.sqrt(fit.covariances[central].min()) > 0.35
+
+
+def test_the_typical_cell_is_reported():
+    assert mixture.fit(recorded("a few finer", 500), 1).resolution == pytest.approx([1.0])
+
+
+@pytest.mark.parametrize("name", ["a few finer", "half unrounded", "one heap"])
+def test_replicates_prefer_the_same_values(name):
+    x = recorded(name, 4000)
+    drawn = mixture.fit(x, 1).simulate(0)
+    shares = [np.mean(np.abs(v - np.round(v)) < 1e-9) for v in (x, drawn)]
+    assert shares[1] == pytest.approx(shares[0], rel=0.2, abs=0.01)
+    assert drawn.std() == pytest.approx(x.std(), rel=0.05)
+
+
+def test_a_lone_heap_leaves_one_components_covariance_alone():
+    x = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 2000)
+    x[:200, 0] = 0.0
+    np.testing.assert_allclose(mixture.fit(x, 1).covariances[0], np.cov(x.T, ddof=0))
+
+
+def test_plain_grids_keep_one_step():
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        x = np.round(rng.normal(size=int(10 ** rng.uniform(1.7, 4))) * 10 ** rng.uniform(0.2, 1.5))
+        assert mixture.fit(x, 1)._sample.rounding[0].cells is None
+
+
+def test_cells_follow_the_units_and_not_the_rows_order():
+    x = recorded("prorated", 1000)
+    ours, theirs = mixture.fit(x, 4), mixture.fit(100 * x[::-1] + 7, 4)
+    assert theirs.loglik + len(x) * np.log(100) == pytest.approx(ours.loglik, abs=0.01)

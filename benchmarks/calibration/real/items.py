@@ -11,12 +11,13 @@ import numpy as np
 from benchmarks.calibration.real.sources import from_r
 from wilks import mixture
 
-# name: an R expression for five items with five to seven levels
+# name: an R expression for five items with five or six levels
 SCALES = {
     "bfi A": "psych::bfi[, 1:5]",
     "bfi N": "psych::bfi[, 16:20]",
     "bfi mixed": "psych::bfi[, c(2, 6, 13, 19, 24)]",
     "bfi O": "psych::bfi[, 21:25]",
+    "InstEval": "t(sapply(with(lme4::InstEval, split(y, s)), function(ratings) ratings[1:5]))",
 }
 MODELS = [None, "EEI", "VVI", "EEE", "VVV"]
 ROWS = 300
@@ -24,7 +25,7 @@ ROWS = 300
 
 @functools.cache
 def answers(name):
-    return from_r(SCALES[name]).dropna().to_numpy()
+    return from_r(SCALES[name]).dropna().to_numpy(int)
 
 
 @functools.cache
@@ -45,7 +46,7 @@ def five_point(z):
 
 
 def correlated(rng, name, k):
-    """The scale's margins and rank correlations, on k normal groups that are 2 sd apart in each."""
+    """The scale's margins and correlations, on k normal groups that are 2 sd apart in each."""
     x = answers(name)
     z = rng.multivariate_normal(np.zeros(x.shape[1]), np.corrcoef(x.T), ROWS)
     z += 2.0 * rng.integers(k, size=(ROWS, 1)) * np.sign(np.corrcoef(x.T)[-1])

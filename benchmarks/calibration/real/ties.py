@@ -9,6 +9,8 @@ import numpy as np
 
 from wilks import mixture
 
+CORRELATIONS = np.array([[1.0, 0.6, 0.1], [0.6, 1.0, -0.3], [0.1, -0.3, 1.0]])
+
 
 def scores(rng, z, skipped):
     """The mean of those of five seven-point items that were answered."""
@@ -30,7 +32,7 @@ def preferred(rng, x):
 
 # Each records standard normal values z.
 RECORDINGS = {
-    "grid of 1 sd": lambda rng, z: np.round(z + 0.3),
+    "not rounded": lambda rng, z: z,
     "grid of 0.6 sd": lambda rng, z: np.round(z / 0.6),
     "prorated, 0.7% skipped": lambda rng, z: scores(rng, z, 0.007),
     "prorated, 10% skipped": lambda rng, z: scores(rng, z, 0.1),
@@ -57,10 +59,10 @@ RECORDINGS = {
 
 
 def choices(name, n, d, runs):
-    """The k that is chosen in each run. Columns have correlations of 0.4."""
+    """The k that is chosen in each run."""
     for run in range(runs):
         rng = np.random.default_rng([run, n, d])
-        z = rng.multivariate_normal(np.zeros(d), 0.4 + 0.6 * np.eye(d), n)
+        z = rng.multivariate_normal(np.zeros(d), CORRELATIONS[:d, :d], n)
         yield mixture.select(RECORDINGS[name](rng, z), n_jobs=1, progress=False).best.k
 
 

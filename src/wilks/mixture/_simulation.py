@@ -32,6 +32,10 @@ def margins_for(
     """The plan for the columns that keep their observed margins, if any do."""
     if not (columns := mapped_columns(sample, settings)):
         return None
+    # No replicate has both the columns' own variances and a spherical fit's. A test between
+    # covariance models needs the fit's.
+    if settings.margins == "auto" and not as_null and settings.block.covariance in ("EII", "VII"):
+        return None
 
     def draws_of(j: int) -> Floats:
         family, zeros = settings.evaluator(sample, len(parameters.weights)), np.zeros(len(stored))

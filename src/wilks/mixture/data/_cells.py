@@ -21,8 +21,6 @@ _FEWEST_TIED = 3
 _ALONE, _EACH_OF_SEVERAL, _SEVERAL = 6.0, 2.0, 3
 # A tie's `prominence` that shows a heap, and that to which floors bring it down.
 _SUSPECT, _HARMLESS = 4.0, 2.0
-# A lone heap must pay for a component with a variance of its own, so it may stand out further.
-_LONE_ALLOWANCE = 1.0
 # The pooled sd within components is seldom under this share of the column's.
 _LEAST_POOLED = 0.1
 # Gaps that change by this share count as unequal, and so many must in turn grow and shrink.
@@ -57,6 +55,10 @@ class _Heap(NamedTuple):
     is_lone: bool
     scale: float = 0.0
     prominence: float = 0.0  # in standard errors, under the floor that it had
+
+    @property
+    def width(self) -> float:
+        return self.below + self.above
 
 
 def least_sd_in_steps(most_tied: float, n: float) -> float:
@@ -104,11 +106,11 @@ def find_cells(
         cells, beats = _beats(levels, counts, sd_in_steps)
         peaks, lone = peaks + cells, lone + beats
     # In the tails, heaps like those are too small to stand out.
-    narrowest = min((heap.below + heap.above for heap in lattice), default=math.inf)
+    narrowest = min((heap.width for heap in lattice), default=math.inf)
     recorded = [
         heap
         for heap in heaps
-        if (heap.scale or (not heap.is_lone and heap.below + heap.above >= 0.99 * narrowest))
+        if (heap.scale or (not heap.is_lone and heap.width >= 0.99 * narrowest))
         and (on_grid or not step or _rows_in(heap, levels, counts) > counts[heap.level])
     ]
     base = np.array([levels, least]) if is_uneven else np.array([levels[:1], least[:1]])
@@ -153,9 +155,7 @@ def _find_heaps(levels: Floats, counts: Floats, least: Floats, sd_in_steps: floa
         _reaching_to(values[sizes >= similar], i, levels[i])
         for i, similar in zip(tied.tolist(), _least_similar(counts, tied), strict=True)
     )
-    wide = [
-        h for h in reaches if sd_in_steps * (h.below + h.above) > (1 + _UNEQUAL) * least[h.level]
-    ]
+    wide = [h for h in reaches if sd_in_steps * h.width > (1 + _UNEQUAL) * least[h.level]]
 
     def widened(heap: _Heap, widest: float) -> _Heap:
         size_floor = _LEAST_POOLED * sd * math.exp(-0.5 * counts[heap.level] ** (2 / 3))
@@ -166,32 +166,39 @@ def _find_heaps(levels: Floats, counts: Floats, least: Floats, sd_in_steps: floa
         if heap.is_lone:  # With no neighbours to bound it, it must not be charged for a real mode.
             others = without_heap(counts, heap.level)
             own = bumps - prominence(levels, others, levels[heap.level], scales)
-            bumps = np.minimum(bumps, own) - _LONE_ALLOWANCE
+            bumps = np.minimum(bumps, own)
         enough = scales[bumps < _HARMLESS].min(initial=widest)
         return heap._replace(scale=enough if enough > scales[0] else 0.0, prominence=bumps[0])
 
-    heaps = [widened(h, sd_in_steps * (h.below + h.above)) for h in wide if not h.is_lone]
-    coarsest = max((h.below + h.above for h in heaps if h.prominence > _SUSPECT), default=0.0)
+    def in_cell(heap: _Heap) -> _Heap:
+        return widened(heap, sd_in_steps * heap.width)
+
+    heaps = {heap.level: in_cell(heap) for heap in wide if not heap.is_lone}
+    clear = [heap for heap in heaps.values() if heap.prominence > _SUSPECT]
+    coarsest = max((heap.width for heap in clear), default=0.0)
+    # Noise, or the end of the column, can hide a member's neighbours in that lattice.
+    members = [levels[h.level] for h in clear if h.width > (1 - _UNEQUAL) * coarsest]
+    if len(members) > 1:
+        places = (levels - members[0]) / coarsest
+        on_lattice = (np.abs(places - np.round(places)) < 1e-3) & (counts >= _FEWEST_SUSPECT)
+        for i in np.flatnonzero(on_lattice).tolist():
+            heaps[i] = in_cell(_Heap(i, 0.5 * coarsest, 0.5 * coarsest, is_lone=False))
     for heap in (h for h in wide if h.is_lone and counts[h.level] >= _FEWEST_SUSPECT):
-        width = heap.below + heap.above
-        if coarsest:  # It may be the last of that lattice.
-            half = 0.5 * min(width, coarsest)
-            heaps.append(widened(_Heap(heap.level, half, half, False), 2 * half * sd_in_steps))
-        if width > coarsest:
-            widest = min(sd_in_steps * width, OF_GROUP * sd)
-            alone = widened(heap, scale_of_group(levels, counts, heap.level, widest))
-            if alone.scale > sd_in_steps * coarsest:
-                heaps[-1 if coarsest else len(heaps) :] = [
-                    alone._replace(below=alone.scale, above=alone.scale)
-                ]
-    return heaps
+        widest = min(sd_in_steps * heap.width, OF_GROUP * sd)
+        alone = widened(heap, scale_of_group(levels, counts, heap.level, widest))
+        if alone.scale > sd_in_steps * coarsest:
+            heaps[heap.level] = alone._replace(below=alone.scale, above=alone.scale)
+        elif coarsest and heap.level not in heaps:
+            half = 0.5 * min(heap.width, coarsest)
+            heaps[heap.level] = in_cell(_Heap(heap.level, half, half, is_lone=False))
+    return list(heaps.values())
 
 
 def _beats(levels: Floats, counts: Floats, sd_in_steps: float) -> tuple[list[_Peak], list[_Peak]]:
     """Where two grids meet, as in converted units, the gaps alternate and the heaps bunch.
 
     Returns the floors for a typical gap, and the higher ones for those bunches. Gaps that differ by
-    e every P make a ripple of amplitude A = 2 e / P. Components of sd s follow a ripple of
+    e every P make a ripple of amplitude up to A = pi e / P. Components of sd s follow a ripple of
     2 exp(-2 pi^2 s^2 / P^2), and at best earn A^2 / 4 a row.
     """
     is_large = counts >= _FEWEST_SUSPECT
@@ -203,7 +210,7 @@ def _beats(levels: Floats, counts: Floats, sd_in_steps: float) -> tuple[list[_Pe
         return [], []
     low, typical, high = np.quantile(gaps, [0.1, 0.75, 0.9], method="nearest")
     period = gaps_in_beat * float(np.mean(np.minimum(gaps, high)))
-    amplitude, allowed = min(2.0 * (high - low) / period, 1.0), _allowed_gain(counts.sum())
+    amplitude, allowed = min(math.pi * (high - low) / period, 1.0), _allowed_gain(counts.sum())
     rows = gaps_in_beat * counts
     earning = np.flatnonzero(is_large & (rows * amplitude**2 / 4.0 > allowed)).tolist()
     groups = [scale_of_group(levels, counts, i, period) or math.inf for i in earning]
@@ -284,5 +291,5 @@ def _typical_width(heaps: list[_Heap], counts: Floats, step: float) -> float:
     """That of the median row's cell."""
     widths = np.full(len(counts), step)
     for heap in heaps:
-        widths[heap.level] = step if heap.is_lone else heap.below + heap.above
+        widths[heap.level] = step if heap.is_lone else heap.width
     return float(np.quantile(widths, 0.5, weights=counts, method="inverted_cdf"))

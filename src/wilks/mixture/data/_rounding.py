@@ -4,7 +4,7 @@ Ties pass for clusters. So fits keep every sd above half the step, or a little m
 bootstrap rounds its replicates in the same way.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -62,8 +62,6 @@ def with_floors(
     rounding: Rounding, levels: Floats, counts: Floats, n: float, *, detected: bool
 ) -> Rounding:
     """Add what keeps ties from earning likelihood. `counts` may be of a sample of the `n` rows."""
-    if has_few_levels(counts):  # No floor makes these normal: `margins` sees to their tests.
-        return replace(rounding, is_item=True)
     if (most_tied := counts.max()) == 1:
         return rounding
     ratio = least_sd_in_steps(most_tied * max(n / counts.sum(), 1.0), max(n, 2.0))

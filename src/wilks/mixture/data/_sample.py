@@ -25,7 +25,14 @@ from wilks.mixture.data._input import (
     label_columns,
     read_frequencies,
 )
-from wilks.mixture.data._rounding import Rounding, describe_coarseness, detect, tally, with_floors
+from wilks.mixture.data._rounding import (
+    Rounding,
+    describe_coarseness,
+    detect,
+    has_few_levels,
+    tally,
+    with_floors,
+)
 
 # Up to this many distinct rows are sorted and counted, so that neither their order nor the
 # choice between repeats and frequencies changes one bit of a fit.
@@ -309,6 +316,7 @@ def read_sample(
         offsets = levels - middle
         spreads[c] = _spread(offsets, middle, label)
         shapes[c] = (np.abs(offsets) / spreads[c] * counts).sum() / counts.sum()
+        is_item = has_few_levels(counts)
         if ends is not None and (inside := (ends[c, 0] < levels) & (levels < ends[c, 1])).sum() > 1:
             levels, counts = levels[inside], counts[inside]
         found = detect(levels - origin[c], counts)
@@ -316,7 +324,10 @@ def read_sample(
         found = found if found.step >= least_step else Rounding(least_step, levels[:0])
         used = found if given is None else Rounding(given, levels[:0])
         held = levels - origin[c] if centred else levels
-        rounding.append(with_floors(used, held, counts, total, detected=given is None))
+        if is_item:  # No floor makes it continuous: `margins` sees to its tests.
+            rounding.append(replace(used, is_item=True))
+        else:
+            rounding.append(with_floors(used, held, counts, total, detected=given is None))
         if coarseness := describe_coarseness(levels, counts, found.step):
             notes.append(
                 f"The data are not {'normal' if centred else 'continuous'} at all: {label} "

@@ -11,27 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wilks._arrays import Floats, Integers
-from wilks.mixture._model import Settings, read_data
-from wilks.mixture._settings import Options
-from wilks.mixture._solve import solve_checked
+from wilks._arrays import Floats
+from wilks.mixture._model import Settings
 from wilks.mixture.blocks.base import Block, Parameters
 from wilks.mixture.blocks.gaussian import models
 from wilks.mixture.blocks.gaussian.block import GaussianBlock, join
 from wilks.mixture.blocks.product.block import ProductBlock
-from wilks.mixture.components import Categorical
 from wilks.mixture.core._curves import Curves
 from wilks.mixture.core._margins import Margins
 from wilks.mixture.core._rows import MISSING
 from wilks.mixture.data._sample import Sample
-from wilks.mixture.distribution import Mixture
 from wilks.mixture.margins import _moments
+from wilks.mixture.margins._classes import TRACE, fit_each_class, latent_classes
 
 # A column with more levels is described by this many bins, which are finest in the tails.
 _MOST_BINS = 256
 _FARTHEST = 8.0  # standard deviations
-# Every class is given this share of every level, so that none is empty.
-_TRACE = 1e-12
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -74,17 +69,16 @@ def plan_margins(
 ) -> MarginPlan:
     """The plan for these `columns`. `draws_of` gives many unrounded draws of a component.
 
-    Normals fitted to items seldom find the real classes, since they prefer an item's ceiling. So a
+    Normals fitted to such columns seldom find the real classes: they prefer an item's ceiling. So a
     test's null, whose replicates need the data's k classes, takes those of a latent class model.
     """
     k, block = len(parameters.weights), settings.block
-    are_items = isinstance(block, GaussianBlock) and all(r.is_item for r in sample.rounding)
-    classes = _latent_classes(sample, k) if as_null and k > 1 and are_items else None
+    classes = latent_classes(sample, settings, k, columns) if as_null and k > 1 else None
     if classes is None:
         family = settings.evaluator(sample, k)
         rows = family.classify(sample.rows(), family.pack(*parameters))[0]
     else:
-        rows, parameters = classes, _normals_of(sample, classes, block.name)
+        rows, parameters = classes, fit_each_class(sample, settings, classes)
     observed = {c: _tabulate(sample.columns[c, : sample.n_rows], rows) for c in columns}
     values, knots = parameters.values.copy(), dict[int, Floats]()
     has_limit = np.isfinite(settings.support(sample)).any(axis=1)
@@ -137,7 +131,7 @@ def _tabulate(values: Floats, rows: Floats) -> _Column:
         shares=shares,
         edges=np.append(0.0, np.cumsum(binned)),
         means=np.add.reduceat(shares * levels, firsts) / binned,
-        table=np.add.reduceat(table + _TRACE * counts, firsts, axis=1),
+        table=np.add.reduceat(table + TRACE * counts, firsts, axis=1),
     )
 
 
@@ -170,31 +164,3 @@ def _adjust(
         latent = np.array(list(map(_moments.latent_correlations, covariances / units, series)))
         values[:] = join(means, units * latent)
     return knots
-
-
-def _latent_classes(sample: Sample, k: int) -> Floats | None:
-    """Each row's count in each of k classes of independent items, if they are identified."""
-    answers, counts = sample.observed()
-    options = Options(kinds=(Categorical(),), ignores_missing=True, bounds=None)
-    items, settings = read_data(answers, options, None, counts)
-    if settings.obstacle(items, k):
-        return None
-    weights, values, _ = solve_checked(items, settings, k)[-1].parameters
-    law = Mixture(settings.block.components(values, items.centre), weights, missing="ignore")
-    return np.asarray(law.predict_proba(answers).T * (1.0 if counts is None else counts))
-
-
-def _normals_of(sample: Sample, rows: Floats, model: str) -> Parameters:
-    """Normals with the classes' sizes and, unless the `model` has none, their correlations."""
-    values = sample.columns[:, : sample.n_rows]
-    seen, correlations = values != MISSING, []
-    for own in rows:
-        counts = seen * (own + _TRACE)
-        errors = seen * (values - np.average(values, axis=1, weights=counts)[:, None])
-        covariance = (errors * counts) @ errors.T / (counts @ seen.T + _TRACE)
-        scales = np.sqrt(np.diag(covariance))
-        correlations.append(covariance / scales / scales[:, None])
-    k, d = len(rows), sample.d
-    chosen = np.tile(np.eye(d), (k, 1, 1)) if models.is_diagonal(model) else np.array(correlations)
-    flags: Integers = np.zeros(k, np.int64)
-    return Parameters(rows.sum(axis=1) / rows.sum(), join(np.zeros((k, d)), chosen), flags)
