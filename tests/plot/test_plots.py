@@ -51,6 +51,32 @@ def test_profiles(ax):
     np.testing.assert_allclose(geyser.weights @ scores, 0, atol=1e-12)
 
 
+@pytest.mark.parametrize("named", [True, False])
+def test_mixed_columns(ax, named):
+    generator = np.random.default_rng(0)
+    z = generator.integers(0, 2, 300)
+    table = pd.DataFrame(
+        {
+            "sex": np.where(generator.random(300) < 0.2 + 0.6 * z, "f", "m"),
+            "score": generator.normal(4 * z),
+            "pain": np.clip(np.round(generator.normal(2 + 2 * z)), 1, 5),
+            "mass": generator.normal(25 + 3 * z),
+        }
+    )
+    fit = mixture.fit(table if named else table.to_numpy(), 2)
+    points = np.vstack([dots.get_offsets() for dots in plot.mixture(fit, ax=ax).collections])
+    np.testing.assert_allclose(np.sort(points, axis=0), np.sort(table[["score", "mass"]], axis=0))
+    with pytest.raises(ValueError, match="continuous"):
+        plot.mixture(fit, [0, 1], ax=ax)
+    ax.clear()
+    means = np.array([line.get_ydata() for line in plot.profiles(fit, ax=ax).lines])
+    shares = table["sex"].value_counts(normalize=True)[["f", "m"]]
+    expected = [*shares, *table.drop(columns="sex").mean()]
+    np.testing.assert_allclose(fit.weights @ means, expected, rtol=1e-4)
+    scores = [line.get_ydata() for line in plot.profiles(fit, standardize=True, ax=ax).lines[2:]]
+    np.testing.assert_allclose(fit.weights @ scores, 0, atol=1e-12)
+
+
 def test_the_null_distribution_marks_the_statistic(ax):
     test = wilks.lrt(*pair("mixture"), n_boot=99, rng=0)
     assert plot.null_distribution(test, ax=ax).lines[1].get_xdata()[0] == test.statistic

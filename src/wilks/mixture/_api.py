@@ -54,15 +54,15 @@ def fit(
         The number of components, or a list in which given parameters are fixed and omitted ones
         are estimated, such as `[Normal(mean=0, sd=1), Normal(sd=1)]`.
     family
-        With a number, the kind: "normal", "t", "uniform", "exponential", "gamma", "lognormal",
-        "poisson", "negative-binomial", "bernoulli", "categorical", "ordinal", a component like
-        `Binomial(trials=n)`, or a dict of these by column. "auto", also for the columns that a dict
-        leaves out, takes labels as categorical, up to seven levels as ordinal, and the rest as
-        normal.
+        With a number, the kind: "normal", "t", "skew-t", "uniform", "exponential", "gamma",
+        "lognormal", "poisson", "negative-binomial", "bernoulli", "categorical", "ordinal", a
+        component like `Binomial(trials=n)`, or a dict of these by column. "auto", also for the
+        columns that a dict leaves out, takes labels as categorical, up to seven levels as ordinal,
+        and the rest as normal.
     covariance
-        One of mclust's 14 codes ("E" or "V" for one column), or scikit-learn's "full", "tied",
-        "diag" or "spherical". The default is "VVV". Naming one makes "auto" take all numbers as
-        normal.
+        For normal, t and skew-t columns: one of mclust's 14 codes ("E" or "V" for one column), or
+        scikit-learn's "full", "tied", "diag" or "spherical". The default is "VVV". Naming one makes
+        "auto" take all numbers as normal.
     constraint
         `SizeFloor()` (the default), `Floor(scale)`, `Ratio(c)` or `ShrinkingFloor(exponent)`.
     weights
@@ -155,7 +155,8 @@ def lrt(
     penalty
         How many rows' worth of weight pulls each covariance toward the null fit's. That stops
         chance clusters from dominating the statistic. The default is d + 1, or zero with equal
-        covariances or a `constraint` of your own. Zero gives the textbook statistic.
+        covariances or a `constraint` of your own. Zero gives the textbook statistic, which for
+        skew-t components also makes no allowance for their misfit.
     """
     k = whole_number("k", k, 1, MOST_COMPONENTS - 1)
     options, _ = read_options(
@@ -171,7 +172,9 @@ def lrt(
         tol=tol,
     )
     sample, settings = read_data(x, options, covariance, sample_weight)
-    *_, null, alternative = fit_up_to(sample, settings, k + 1, n_jobs=n_jobs, progress=progress)
+    *_, null, alternative = fit_up_to(
+        sample, settings, k + 1, n_jobs=n_jobs, progress=progress, for_test=True
+    )
     test: inference.LikelihoodRatioTest = inference.lrt(
         null,
         alternative,
@@ -196,11 +199,12 @@ def fit_up_to(
     start: Parameters | None = None,
     n_jobs: int | None,
     progress: bool | None,
+    for_test: bool = False,
 ) -> list[MixtureFit]:
     """The fit of k components, after the smaller fits that its search needed."""
     with Workers(n_jobs) as workers, progress_bar(k, "component", progress) as advance:
         solutions = solve_checked(
-            sample, settings, k, start=start, workers=workers, advance=advance
+            sample, settings, k, start=start, workers=workers, advance=advance, for_test=for_test
         )
     from_init = start is not None and len(solutions) == 1
     return [MixtureFit(sample, settings, solution, from_init) for solution in solutions]

@@ -1,12 +1,15 @@
 """Pictures of mixtures."""
 
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from wilks._design.labels import find_label
-from wilks.mixture import Binomial, Categorical, Mixture, MixtureFit
+from wilks._text import listed
+from wilks.mixture import Binomial, Categorical, Independent, Mixture, MixtureFit
+from wilks.mixture.components import Component
 from wilks.plot._axes import GREY, Axes, axes, literal, require
 
 _MOST_POINTS = 20_000
@@ -14,20 +17,26 @@ _MOST_BARS = 200
 
 
 def mixture(fit: MixtureFit, columns: Any = None, *, ax: Axes | None = None) -> Axes:
-    """The fit over a histogram of one column, or 95% ellipses over a scatter of two `columns`."""
+    """The fit over a histogram of one column, or the classes in a scatter of two `columns`.
+
+    Two normal columns get each component's 95% ellipse.
+    """
     require(fit, "distribution", "a mixture fit")
-    sample, first = fit._sample, fit.components[0]
-    if isinstance(first, Categorical) or (sample.d > 1 and first.discrete):
-        raise ValueError("Latent classes have no scatter to draw. Use plot.profiles.")
-    rows, counts = sample.observed()
-    if sample.d == 1:
+    rows, counts = fit.distinct_rows()
+    names, first = list(rows.columns), fit.components[0]
+    measured = [name for name, part in _part_by_column(fit).items() if not part.discrete]
+    if isinstance(first, Categorical) or (len(names) > 1 and len(measured) < 2):
+        raise ValueError(
+            "A scatter needs two continuous columns, and these classes have fewer. "
+            "Use plot.profiles."
+        )
+    if len(names) == 1:
         if columns is not None:
             raise ValueError("columns picks two of several, and the fit has one. Leave it out.")
-        ax = axes(ax, sample.column_names[0], "probability" if first.discrete else "density")
-        _over_histogram(fit, rows[:, 0], counts, ax)
+        ax = axes(ax, names[0], "probability" if first.discrete else "density")
+        _over_histogram(fit, rows.to_numpy(float)[:, 0], counts, ax)
     else:
-        names = list(sample.column_names)
-        wanted = names[:2] if columns is None else list(columns)
+        wanted = measured[:2] if columns is None else list(columns)
         if len(wanted) != 2:
             raise ValueError("columns must be two of the data's column names or positions.")
         pair = [
@@ -36,10 +45,26 @@ def mixture(fit: MixtureFit, columns: Any = None, *, ax: Axes | None = None) -> 
             else names.index(find_label(c, names, "column"))
             for c in wanted
         ]
+        if any(names[c] not in measured for c in pair):
+            raise ValueError(f"columns must be two of the continuous ones: {listed(measured)}.")
         ax = axes(ax, names[pair[0]], names[pair[1]])
-        _over_scatter(fit, rows[:: 1 + len(rows) // _MOST_POINTS], pair, ax)
+        _over_scatter(fit, rows.iloc[:: 1 + len(rows) // _MOST_POINTS], pair, ax)
     ax.legend()
     return ax
+
+
+def _part_by_column(fit: MixtureFit) -> dict[Hashable, Component]:
+    """The part of a component that covers each column."""
+    component = fit.components[0]
+    if not isinstance(component, Independent):
+        return dict.fromkeys(fit.families, component)
+    keys = fit.families if fit.distribution.names else range(len(fit.families))
+    found = {
+        key: part
+        for group, part in component.parts.items()
+        for key in ([group] if group in keys else cast(tuple[Hashable, ...], group))
+    }
+    return {name: found[key] for name, key in zip(fit.families, keys, strict=True)}
 
 
 def _label(fit: MixtureFit, j: int) -> str:
@@ -72,32 +97,31 @@ def _over_histogram(fit: MixtureFit, x: Any, counts: Any, ax: Axes) -> None:
         ax.plot(grid, part, style, color=f"C{j}", dashes=(3, 2), label=_label(fit, j))
 
 
-def _over_scatter(fit: MixtureFit, rows: Any, pair: list[int], ax: Axes) -> None:
+def _over_scatter(fit: MixtureFit, rows: pd.DataFrame, pair: list[int], ax: Axes) -> None:
     classes, angles = fit.predict(rows), np.linspace(0, 2 * np.pi, 100)
     circle = np.sqrt(-2 * np.log(0.05)) * np.array([np.cos(angles), np.sin(angles)])
+    kinds = list(fit.families.values())
     for j in range(fit.k):
-        x, y = rows[classes == j][:, pair].T
+        x, y = rows.iloc[classes == j, pair].to_numpy(float).T
         ax.scatter(x, y, s=8, color=f"C{j}", label=_label(fit, j))
         covariance = fit.covariances[j][np.ix_(pair, pair)]
-        if not np.isnan(covariance).any():
+        if {kinds[c] for c in pair} == {"normal"} and not np.isnan(covariance).any():
             ellipse = fit.means[j, pair, None] + np.linalg.cholesky(covariance) @ circle
             ax.plot(*ellipse, color=f"C{j}")
 
 
 def profiles(fit: MixtureFit, *, standardize: bool = False, ax: Axes | None = None) -> Axes:
-    """Each class's means, or its chance of each answer. `standardize` shows means as z-scores."""
+    """Each class's means, and its chance of each unordered answer. `standardize` shows z-scores."""
     require(fit, "distribution", "a mixture fit")
-    if answers := isinstance(fit.components[0], Categorical):
-        if standardize:
-            raise ValueError("standardize is for means, and these are probabilities. Leave it out.")
-        table, ylabel = fit.to_frame().iloc[:, 1:], "probability"
-    else:
-        table, ylabel = pd.DataFrame(fit.means, columns=list(fit._sample.column_names)), "mean"
-        if standardize:
-            table -= _average(fit, fit.means)
-            within = np.diagonal(fit.covariances, axis1=1, axis2=2)
-            table /= np.sqrt(_average(fit, within + table.to_numpy() ** 2))
-            ylabel = "mean, as a z-score"
+    answers = set(fit.families.values()) == {"categorical"}
+    if answers and standardize:
+        raise ValueError("standardize is for means, and these are probabilities. Leave it out.")
+    table, within = _means_and_variances(fit)
+    ylabel = "probability" if answers else "mean"
+    if standardize:
+        table -= _average(fit, table.to_numpy())
+        table /= np.sqrt(_average(fit, within + table.to_numpy() ** 2))
+        ylabel = "mean, as a z-score"
     ax = axes(ax, "", ylabel)
     for j, values in enumerate(table.to_numpy()):
         ax.plot(values, "o" if answers else "o-", label=_label(fit, j))
@@ -105,6 +129,20 @@ def profiles(fit: MixtureFit, *, standardize: bool = False, ax: Axes | None = No
     ax.set_xticks(range(len(names)), names, rotation=90 if len(names) > 5 else 0)
     ax.legend()
     return ax
+
+
+def _means_and_variances(fit: MixtureFit) -> tuple[pd.DataFrame, Any]:
+    """By class. An unordered item has no mean, so each of its answers counts as 0 or 1."""
+    cells, means, variances = fit.to_frame(), [], []
+    for c, (name, kind) in enumerate(fit.families.items()):
+        if kind == "categorical":
+            levels = [key for key in cells if str(key).startswith(f"{name}=")]
+            means.append(cells[levels])
+            variances.append(cells[levels] * (1 - cells[levels]))
+        else:
+            means.append(pd.DataFrame(fit.means[:, [c]], columns=[name]))
+            variances.append(fit.covariances[:, c, c])
+    return pd.concat(means, axis=1), np.column_stack(variances)
 
 
 def _average(fit: MixtureFit, values: Any) -> Any:

@@ -85,7 +85,7 @@ class ProductBlock(Block):
         widths = [block.evaluator(1, False).n_free - 1 for block in self._blocks]
         return list(itertools.starmap(slice, itertools.pairwise(np.cumsum([0, *widths]).tolist())))
 
-    def _split(self, values: Floats) -> Iterator[tuple[Block, list[int], Floats]]:
+    def split(self, values: Floats) -> Iterator[tuple[Block, list[int], Floats]]:
         for (columns, block), span in zip(self.parts, self._spans, strict=True):
             yield block, list(columns), values[..., span]
 
@@ -254,7 +254,7 @@ class ProductBlock(Block):
         )
 
     def components(self, values: Floats, centre: Floats) -> list[Component]:
-        return self._joined([b.components(own, centre[at]) for b, at, own in self._split(values)])
+        return self._joined([b.components(own, centre[at]) for b, at, own in self.split(values)])
 
     def values_of(self, components: Sequence[Component], centre: Floats) -> Floats:
         pairs = zip(self.parts, self._apart(components), strict=True)
@@ -266,7 +266,7 @@ class ProductBlock(Block):
     def estimates(self, values: Floats, centre: Floats, names: Sequence[Any]) -> list[Floats]:
         each = (
             b.estimates(own, centre[at], [names[c] for c in at])
-            for b, at, own in self._split(values)
+            for b, at, own in self.split(values)
         )
         return [np.hstack(parts) for parts in zip(*each, strict=True)]
 
@@ -275,4 +275,4 @@ class ProductBlock(Block):
         return np.asarray(sum(b.distances(ours[:, at], j, others[..., at]) for b, at in pairs))
 
     def units(self, values: Floats) -> Floats:
-        return np.hstack([block.units(own) for block, _, own in self._split(values)])
+        return np.hstack([block.units(own) for block, _, own in self.split(values)])
