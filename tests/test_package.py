@@ -58,7 +58,7 @@ def imports(source=SOURCE):
     return graph
 
 
-@pytest.mark.parametrize("folder", ["_compiled", "_design", "inference", *FAMILIES])
+@pytest.mark.parametrize("folder", ["_compiled", "_design", "_structures", "inference", *FAMILIES])
 def test_no_folder_imports_another_family(folder):
     own = [names for module, names in imports().items() if module.split(".")[1:2] == [folder]]
     imported = {name.split(".")[1] for names in own for name in names if "." in name}

@@ -15,7 +15,7 @@ import pandas as pd
 from benchmarks.peers.counts import peer_pvalues
 from benchmarks.peers.harness import print_header, print_row
 from wilks import DataWarning, counts
-from wilks.inference.multiplicity import adjust
+from wilks.inference.batches.multiplicity import adjust
 
 LEVELS = np.array([0.05, 0.01, 0.001])
 N_TESTS = 400_000

@@ -14,7 +14,7 @@ import pytest
 from scipy import sparse, stats
 
 from wilks import counts
-from wilks.counts import _batch
+from wilks.counts.kernels import _batch
 
 LONG = os.environ.get("WILKS_TESTS") == "long"
 SEEDS = range(200 if LONG else 14)

@@ -13,9 +13,9 @@ from scipy.interpolate import CubicSpline
 from tests.counts import naive
 from wilks import counts
 from wilks._compiled.threads import Workers
-from wilks.counts import _profile
-from wilks.counts._batch import from_blocks
-from wilks.counts._prior import natural_spline, weigh
+from wilks.counts.dispersion._prior import natural_spline, weigh
+from wilks.counts.kernels import _profile
+from wilks.counts.kernels._batch import from_blocks
 
 RNG = np.random.default_rng(0)
 Y, SHEET, TRUTH = counts.simulate(300, (5, 4), changed=0.3, rng=0)

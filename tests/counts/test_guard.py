@@ -10,10 +10,10 @@ import wilks
 from tests.reference import needs_reference, read_table
 from wilks import counts
 from wilks._design import read_design
-from wilks.counts import _guard
-from wilks.counts._hypothesis import difference, form_hypothesis
-from wilks.counts._strata import find_strata
-from wilks.counts._workers import GeneWorkers
+from wilks.counts.data._strata import find_strata
+from wilks.counts.kernels._workers import GeneWorkers
+from wilks.counts.testing import _guard
+from wilks.counts.testing._hypothesis import difference, form_hypothesis
 
 
 def sheet_of(*sizes):

@@ -6,7 +6,8 @@ import pytest
 from scipy import sparse
 
 from wilks import DataWarning, counts
-from wilks.counts import _batch, _table
+from wilks.counts.data import _table
+from wilks.counts.kernels import _batch
 
 Y, SHEET, _ = counts.simulate(300, (4, 4), rng=0)
 SHEET = SHEET.assign(batch=list("abababab"), condition=SHEET["condition"].astype(str))

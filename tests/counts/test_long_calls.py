@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from wilks import counts
-from wilks.counts import _batch, _workers
+from wilks.counts.kernels import _batch, _workers
 
 Y, SHEET, _ = counts.simulate(100, rng=0)
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.reference import needs_reference, read_cases, read_table
 from wilks import counts
-from wilks.inference.multiplicity import adjust
+from wilks.inference.batches.multiplicity import adjust
 
 pytestmark = needs_reference
 

@@ -9,7 +9,7 @@ import wilks
 from tests.covariance import naive
 from tests.covariance.test_fit import MovingAverage
 from wilks import covariance
-from wilks.inference.cones import orthant_weights, semidefinite_weights
+from wilks.inference.laws.cones import orthant_weights, semidefinite_weights
 
 DATA = naive.trial(60, seed=1).assign(a=lambda d: d["t"] // 2, b=lambda d: d["t"] % 2)
 MODELS = {

@@ -13,7 +13,7 @@ from wilks import covariance
 from wilks.covariance._solve import own_view
 from wilks.covariance.dense._scores import Scores
 from wilks.covariance.testing._pair import Pair
-from wilks.inference.combining import combine
+from wilks.inference.laws.combining import combine
 
 
 def dense(model, theta, rows):

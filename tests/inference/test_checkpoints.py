@@ -19,9 +19,10 @@ import wilks
 from tests.inference.pairs import FAMILIES, pair, simulated
 from wilks import mixture
 from wilks._compiled.streams import generator
-from wilks.inference import _anatomy, _replication
-from wilks.inference._checkpoint import identify, open_checkpoint
-from wilks.inference._replication import Execution, replicate
+from wilks.inference.running import anatomy as _anatomy
+from wilks.inference.running import replication as _replication
+from wilks.inference.running.checkpoint import identify, open_checkpoint
+from wilks.inference.running.replication import Execution, replicate
 
 ROOT = Path(__file__).parents[2]
 REFUSED = "other data, models or settings"
@@ -211,7 +212,7 @@ def test_a_second_run_is_refused_until_the_first_ends(tmp_path):
 def test_a_killed_run_leaves_no_lock_though_its_forked_worker_lives(tmp_path):
     code = (
         "import os, sys, time\n"
-        "from wilks.inference._checkpoint import identify, open_checkpoint\n"
+        "from wilks.inference.running.checkpoint import identify, open_checkpoint\n"
         "with open_checkpoint(sys.argv[1], identify(), None):\n"
         "    os.fork() or print(os.getpid(), flush=True)\n"
         "    time.sleep(60)"

@@ -25,9 +25,9 @@ import wilks
 from tests.inference.pairs import FAMILIES, pair, simulated
 from wilks import mixture
 from wilks._compiled.threads import check_interrupt
-from wilks.inference import _remote
-from wilks.inference._checkpoint import identify
-from wilks.inference._replication import Execution, replicate
+from wilks.inference.running import remote as _remote
+from wilks.inference.running.checkpoint import identify
+from wilks.inference.running.replication import Execution, replicate
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from wilks.inference.multiplicity import adjust
+from wilks.inference.batches.multiplicity import adjust
 
 
 @pytest.mark.parametrize("method", ["bh", "by"])

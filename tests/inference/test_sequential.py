@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from wilks.inference.sequential import sequential_pvalues
+from wilks.inference.laws.sequential import sequential_pvalues
 
 
 @pytest.mark.parametrize("most_at_once", [7, 10_000])

@@ -9,7 +9,7 @@ import pytest
 
 import wilks
 from wilks import counts, covariance, datasets, mixture
-from wilks.inference._checkpoint import FORMAT
+from wilks.inference.running.checkpoint import FORMAT
 
 STORED = Path(__file__).parent
 # Not from a generator, whose stream NumPy may change.

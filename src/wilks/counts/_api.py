@@ -14,17 +14,17 @@ from wilks._arrays import Floats
 from wilks._design import Design, read_contrast, read_design
 from wilks._text import listed
 from wilks._warnings import DataWarning, warn
-from wilks.counts._batch import group_samples
-from wilks.counts._dispersion import estimate_dispersions, read_dispersion
-from wilks.counts._experiment import Experiment, read_experiment
-from wilks.counts._factors import read_factors, with_estimated_factors
 from wilks.counts._fit import CountFit
-from wilks.counts._hypothesis import difference, form_hypothesis
-from wilks.counts._normalise import METHODS
 from wilks.counts._result import CountTest
-from wilks.counts._test import DEFAULT_N_BOOT, read_options
-from wilks.counts._workers import GeneWorkers
-from wilks.inference._replication import Execution
+from wilks.counts.data._experiment import Experiment, read_experiment
+from wilks.counts.data._normalise import METHODS
+from wilks.counts.dispersion._by_gene import estimate_dispersions, read_dispersion
+from wilks.counts.dispersion._factors import read_factors, with_estimated_factors
+from wilks.counts.kernels._batch import group_samples
+from wilks.counts.kernels._workers import GeneWorkers
+from wilks.counts.testing._hypothesis import difference, form_hypothesis
+from wilks.counts.testing._test import DEFAULT_N_BOOT, read_options
+from wilks.inference.running.replication import Execution
 
 _MOST_COEFFICIENTS = 500
 _MOST_CODES = 12

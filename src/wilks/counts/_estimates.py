@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from wilks._arrays import Booleans, Floats, Integers
-from wilks.counts import _empty, _estimate
-from wilks.counts._batch import Batch, Groups, from_blocks, new_blocks, to_blocks
-from wilks.counts._dispersion import Dispersions
-from wilks.counts._glm import LARGEST_LOG, NOT_CONVERGED, ON_BOUNDARY
-from wilks.counts._workers import GeneWorkers
+from wilks.counts.dispersion._by_gene import Dispersions
+from wilks.counts.kernels import _empty
+from wilks.counts.kernels import _fitting as _estimate
+from wilks.counts.kernels._batch import Batch, Groups, from_blocks, new_blocks, to_blocks
+from wilks.counts.kernels._glm import LARGEST_LOG, NOT_CONVERGED, ON_BOUNDARY
+from wilks.counts.kernels._workers import GeneWorkers
 
 # Added to each count, only to report a finite fold change where the estimate is infinite.
 _PSEUDO_COUNT = 0.125

@@ -12,10 +12,9 @@ import pandas as pd
 from wilks._arguments import Seed, seed_from
 from wilks._arrays import Floats, frozen, spread_picks
 from wilks._design import Design, read_contrast
+from wilks._design.labels import find_label
 from wilks._design.matrix import from_columns
 from wilks._text import Displayed, counted, listed, summary
-from wilks.counts._batch import Groups, group_samples
-from wilks.counts._dispersion import FEWEST_TO_SHARE, Dispersions, estimate_dispersions
 from wilks.counts._estimates import (
     Estimates,
     estimate,
@@ -23,17 +22,19 @@ from wilks.counts._estimates import (
     lacks_dispersion,
     log2_contrasts,
 )
-from wilks.counts._experiment import Experiment
-from wilks.counts._factors import describe_factors, with_estimated_factors
-from wilks.counts._hypothesis import Hypothesis, difference, form_hypothesis
-from wilks.counts._layout import MOST_DENSE_VALUES
 from wilks.counts._result import CountTest
 from wilks.counts._simulate import draw_table
-from wilks.counts._test import DEFAULT_N_BOOT, TestOptions, read_options, run_test
-from wilks.counts._workers import GeneWorkers, Settings
-from wilks.inference._checkpoint import identify
-from wilks.inference._replication import Execution
+from wilks.counts.data._arrangement import MOST_DENSE_VALUES
+from wilks.counts.data._experiment import Experiment
+from wilks.counts.dispersion._by_gene import FEWEST_TO_SHARE, Dispersions, estimate_dispersions
+from wilks.counts.dispersion._factors import describe_factors, with_estimated_factors
+from wilks.counts.kernels._batch import Groups, group_samples
+from wilks.counts.kernels._workers import GeneWorkers, Settings
+from wilks.counts.testing._hypothesis import Hypothesis, difference, form_hypothesis
+from wilks.counts.testing._test import DEFAULT_N_BOOT, TestOptions, read_options, run_test
 from wilks.inference.criteria import HasCriteria
+from wilks.inference.running.checkpoint import identify
+from wilks.inference.running.replication import Execution
 
 _MOST_DENSE_FROM_SPARSE = MOST_DENSE_VALUES // 5
 _QUIET = Settings(n_jobs=1, progress=False)
@@ -94,6 +95,30 @@ class CountFit(HasCriteria, Displayed):
             values = np.where(lacks_dispersion(self._dispersions, self._estimates), np.nan, values)
         values = self._experiment.for_every_gene(values)
         return pd.Series(values, self.genes, name="dispersion")
+
+    @property
+    def dispersion_trend(self) -> pd.Series | None:
+        """The dispersion that is typical at each gene's mean, if genes share one."""
+        trend = self._dispersions.trend
+        return (
+            None if trend is None else pd.Series(self._experiment.for_every_gene(trend), self.genes)
+        )
+
+    @property
+    def mean_counts(self) -> pd.Series:
+        """Each gene's mean normalised count."""
+        return pd.Series(self._experiment.means, self.genes, copy=True)
+
+    @property
+    def sample_sheet(self) -> pd.DataFrame:
+        """The sheet's rows, in the order of `samples`."""
+        return self._experiment.arrangement.sheet.copy()
+
+    def normalized_gene(self, name: Hashable) -> pd.Series:
+        """One row of `normalized`, without computing the rest."""
+        name = find_label(name, self.genes, "gene")
+        row = np.flatnonzero(self.genes.isin([name]))[:1]
+        return pd.Series(self._experiment.normalized(row)[0], self.samples, name=name)
 
     @property
     def dispersion_factors(self) -> pd.Series:

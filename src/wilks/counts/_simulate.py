@@ -9,9 +9,9 @@ import pandas as pd
 from wilks._arguments import Seed, real_number, seed_from, whole_number
 from wilks._arrays import Floats
 from wilks._design.labels import by_label
-from wilks.counts._draws import draw_counts
-from wilks.counts._layout import MOST_DENSE_VALUES, MOST_GENES, MOST_SAMPLES
-from wilks.counts._margins import LARGEST_COUNT
+from wilks.counts.data._arrangement import MOST_DENSE_VALUES, MOST_GENES, MOST_SAMPLES
+from wilks.counts.data._margins import LARGEST_COUNT
+from wilks.counts.kernels._draws import draw_counts
 
 
 class Simulation(NamedTuple):

@@ -14,9 +14,7 @@ from wilks._arrays import Booleans, Floats, Integers, frozen
 from wilks._compiled.streams import generator
 from wilks._compiled.threads import check_interrupt
 from wilks._text import Displayed, counted, listed, shown, summary
-from wilks.inference._checkpoint import identify
 from wilks.inference._labelled import flatten
-from wilks.inference._replication import MOST_REPLICATES, Execution, replicate
 from wilks.inference.protocol import (
     HasEstimates,
     HasResampler,
@@ -24,6 +22,8 @@ from wilks.inference.protocol import (
     refit_failed,
     require_comparable,
 )
+from wilks.inference.running.checkpoint import identify
+from wilks.inference.running.replication import MOST_REPLICATES, Execution, replicate
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,11 +11,10 @@ from wilks._arguments import Seed, choice, seed_from, whole_number
 from wilks._arrays import frozen
 from wilks._progress import progress_bar
 from wilks._text import listed
-from wilks.inference._checkpoint import identify
-from wilks.inference._replication import MOST_REPLICATES, Execution, SimulateAndRefit, replicate
 from wilks.inference._result import LikelihoodRatioTest
-from wilks.inference.combining import combine
-from wilks.inference.laws import chi_bar_tail, count_hits
+from wilks.inference.laws.combining import combine
+from wilks.inference.laws.sequential import StoppingRule, read_stop_early
+from wilks.inference.laws.tails import chi_bar_tail, count_hits
 from wilks.inference.protocol import (
     Batch,
     HasReplicator,
@@ -24,7 +23,13 @@ from wilks.inference.protocol import (
     loglik_beside,
     require_comparable,
 )
-from wilks.inference.sequential import StoppingRule, read_stop_early
+from wilks.inference.running.checkpoint import identify
+from wilks.inference.running.replication import (
+    MOST_REPLICATES,
+    Execution,
+    SimulateAndRefit,
+    replicate,
+)
 
 REFERENCES = ("auto", "scaled", "normal", "chi2", "chi-bar", "exact", "bootstrap")
 _ASYMPTOTIC = ("chi2", "chi-bar")

@@ -14,12 +14,12 @@ from wilks._compiled.streams import generator
 from wilks._compiled.threads import check_interrupt
 from wilks._progress import progress_bar
 from wilks._text import Displayed, counted, shown, summary
-from wilks.inference._checkpoint import identify
 from wilks.inference._lrt import NORMAL_THEORY_HINT, lrt
-from wilks.inference._replication import Execution, replicate
-from wilks.inference.combining import best_rank
-from wilks.inference.laws import reaches
+from wilks.inference.laws.combining import best_rank
+from wilks.inference.laws.tails import reaches
 from wilks.inference.protocol import Batch, Resizes, refit_failed
+from wilks.inference.running.checkpoint import identify
+from wilks.inference.running.replication import Execution, replicate
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,7 @@ import numpy as np
 
 from wilks._arrays import Floats
 from wilks._text import Displayed, counted, summary
-from wilks.inference.laws import binomial_interval, gamma_tail
+from wilks.inference.laws.tails import binomial_interval, gamma_tail
 from wilks.inference.protocol import loglik_beside
 
 _USUAL_LEVEL = 0.05

@@ -23,11 +23,11 @@ def _fit_of(result: Any) -> "CountFit":
 def dispersion(result: "CountFit | CountTest[CountFit]", *, ax: Axes | None = None) -> Axes:
     """Each gene's dispersion against its mean, with the trend that genes share, if they do."""
     fit = _fit_of(result)
-    means, values = fit._experiment.means, fit.dispersion.to_numpy()
+    means, values = fit.mean_counts.to_numpy(), fit.dispersion.to_numpy()
     ax = axes(ax, _MEAN, "dispersion")
     ax.scatter(means[means > 0], values[means > 0], s=3, color=GREY, rasterized=True)
-    if (trend := fit._dispersions.trend) is not None:
-        centres = fit._experiment.for_every_gene(trend)[means > 0]
+    if (trend := fit.dispersion_trend) is not None:
+        centres = trend.to_numpy()[means > 0]
         ax.scatter(means[means > 0], centres, s=1, color="C3", label="trend", rasterized=True)
         ax.legend(markerscale=4)
     ax.set(xscale="log", yscale="log" if np.nanmax(values) > 0 else "linear")
@@ -47,7 +47,7 @@ def fold_changes(
     changes = test.shrunken_log2_fold_change if shrunken else test.log2_fold_change
     changes, means = (
         changes.reshape(len(changes), -1)[:, comparison],
-        _fit_of(test)._experiment.means,
+        _fit_of(test).mean_counts.to_numpy(),
     )
     ax = axes(ax, _MEAN, f"log2 fold change\n{test.comparisons[comparison]}")
     found = test.padj <= alpha
@@ -69,11 +69,10 @@ def gene(
 ) -> Axes:
     """One gene's normalised counts, by a column of the sample sheet."""
     fit = _fit_of(result)
-    sheet = fit._experiment.arrangement.sheet
-    name, by = find_label(name, fit.genes, "gene"), find_label(by, sheet.columns, "column")
+    sheet, counts = fit.sample_sheet, fit.normalized_gene(name)
+    by = find_label(by, sheet.columns, "column")
     groups = as_factor(sheet[by], by)
-    counts = fit._experiment.normalized(np.flatnonzero(fit.genes.isin([name]))[:1])[0]
-    ax = axes(ax, by, f"normalised count of {name}")
+    ax = axes(ax, by, f"normalised count of {counts.name}")
     jitter = np.random.default_rng(0).uniform(-0.1, 0.1, len(groups))
     ax.scatter(np.where(groups.codes < 0, np.nan, groups.codes + jitter), counts)
     ax.set_xticks(range(len(groups.categories)), [literal(level) for level in groups.categories])

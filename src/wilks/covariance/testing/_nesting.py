@@ -17,7 +17,7 @@ from wilks.covariance.testing._exact import exact_law
 from wilks.covariance.testing._pair import Pair
 from wilks.covariance.testing._scaled import ScaledTest
 from wilks.inference import Relation
-from wilks.inference.cones import orthant_weights, semidefinite_weights
+from wilks.inference.laws.cones import orthant_weights, semidefinite_weights
 
 # (correlation, seed, sign) of each draw. Opposite signs reach negative covariances.
 _DRAWS = (0.4, 1, 1), (-0.35, 1, -1)

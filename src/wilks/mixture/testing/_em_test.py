@@ -9,7 +9,7 @@ from wilks._arguments import whole_number
 from wilks._arrays import Floats
 from wilks._progress import progress_bar
 from wilks.inference import LikelihoodRatioTest
-from wilks.inference.laws import chi_bar_tail
+from wilks.inference.laws.tails import chi_bar_tail
 from wilks.inference.protocol import require_comparable
 from wilks.mixture._api import fit
 from wilks.mixture._fit import MixtureFit

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from wilks._arrays import Floats, padded_zeros
-from wilks.inference.cones import orthant_weights
-from wilks.inference.laws import reaches
+from wilks.inference.laws.cones import orthant_weights
+from wilks.inference.laws.tails import reaches
 from wilks.mixture.components import Component
 from wilks.mixture.core._rows import Rows
 from wilks.mixture.distribution import Mixture

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wilks._arguments import Seed, choice, seed_from, whole_number
-from wilks._arrays import Floats
+from wilks._arrays import Floats, Integers
 from wilks._compiled.streams import generator
 from wilks._compiled.threads import check_interrupt
 from wilks._progress import progress_bar
 from wilks._text import Displayed, counted, shown, summary
-from wilks.inference import multiplicity
-from wilks.inference._checkpoint import Identity, identify
-from wilks.inference._replication import MOST_REPLICATES, Execution, replicate
-from wilks.inference.laws import count_hits_of_each
-from wilks.inference.sequential import ENOUGH_HITS, sequential_pvalues
+from wilks.inference.batches import multiplicity
+from wilks.inference.batches.own_nulls import OwnNulls
+from wilks.inference.laws.tails import count_hits_of_each
+from wilks.inference.running.checkpoint import Identity, identify
+from wilks.inference.running.replication import MOST_REPLICATES, Execution, replicate
 from wilks.mixture._diagnostics import why_no_maximum
 from wilks.mixture._model import read_data
 from wilks.mixture._settings import MAX_ITER, MOST_COMPONENTS, TOL, Families, Options, read_options
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 _SHARED_REPLICATES = 100_000
 # A shared null costs as much as this many of a column's own, stopped early.
 _FEWEST_SHARING = 20
+_MOST_AT_ONCE = 4_000
 _NOTES_PRINTED = 3
 
 
@@ -81,26 +82,17 @@ class ManyTests(Displayed):
 
 
 @dataclass(frozen=True, slots=True)
-class _OwnNulls:
-    """A replicator whose unit is a data set, and whose row is its p-value and replicates used."""
+class _Draws:
+    """The replicates of data sets, each from a seed of its own."""
 
     tests: list[ComponentTest]
-    statistics: Floats
-    n_boot: int
 
-    def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
-        return np.array([self._run(seed, index) for index in range(start, stop)])
-
-    def _run(self, seed: int, index: int) -> Floats:
-        check_interrupt()
-        own = seed_from(generator(seed, index))
-        found = sequential_pvalues(
-            self.statistics[[index]],
-            lambda _, start, stop: self.tests[index](own, start, stop)[None],
-            self.n_boot,
-            most_at_once=100 * ENOUGH_HITS,
-        )
-        return np.concatenate(found)
+    def __call__(self, seed: int, members: Integers, start: int, stop: int) -> Floats:
+        rows = []
+        for index in members.tolist():
+            check_interrupt()
+            rows.append(self.tests[index](seed_from(generator(seed, index)), start, stop))
+        return np.array(rows)
 
 
 def lrt_many(
@@ -188,7 +180,12 @@ def lrt_many(
         pvalues[members] = (1 + count_hits_of_each(statistics[members], draws)) / (1 + len(draws))
         used[members] = len(draws)
     if alone := [index for index in tests if sizes[index] not in shared]:
-        task = _OwnNulls([tests[index] for index in alone], statistics[alone], n_boot)
+        task = OwnNulls(
+            statistics=statistics[alone],
+            draw=_Draws([tests[index] for index in alone]),
+            n_boot=n_boot,
+            most_at_once=_MOST_AT_ONCE,
+        )
         rows, rng = run("own", task, len(alone), rng, "test")
         pvalues[alone], used[alone] = rows.T
     return ManyTests(

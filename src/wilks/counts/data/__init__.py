@@ -1,0 +1,1 @@
+"""Reading, checking and normalising the counts and their sample sheet."""

@@ -1,0 +1,73 @@
+"""Which samples the null hypothesis lets us exchange, and in how many ways."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from wilks._arrays import Booleans, Floats, Integers
+from wilks.counts.kernels._batch import Groups
+
+_ROUNDING = 1e-8
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Strata:
+    """Stratum i holds the groups from bounds[i] to bounds[i + 1]."""
+
+    groups: Groups
+    bounds: Integers
+    log_rearrangements: float
+
+
+def label_rows(rows: Floats) -> Integers:
+    """A number for each row, shared by those that are equal but for rounding."""
+    scales = np.abs(rows).max(axis=0, initial=0.0) + _ROUNDING
+    keys = rows @ (np.sin(np.arange(1.0, rows.shape[1] + 1) ** 2) / scales)
+    order = np.argsort(keys)
+    labels = np.zeros(len(rows), np.int64)
+    labels[order[1:]] = np.cumsum(np.diff(keys[order]) > _ROUNDING)
+    return labels
+
+
+def find_strata(groups: Groups, reduced: int, matrix: Floats) -> Strata:
+    """The levels of the reduced design's finest factor, such as pairs or batches.
+
+    `matrix` is the full design in the caller's columns. The tested direction is already free of
+    the other factors and covariates.
+    """
+    sizes, rows = np.diff(groups.bounds), matrix[groups.order[groups.bounds[:-1]]]
+    kept = groups.design[:, :reduced]
+
+    def is_kept(columns: Floats) -> Booleans:
+        left = columns - kept @ ((kept.T * sizes) @ columns)
+        return np.asarray(np.abs(left).max(axis=0) <= _ROUNDING * np.abs(columns).max(axis=0))
+
+    labels, tested = label_rows(kept), np.arange(len(sizes))
+    if labels.max() + 1 != reduced:
+        highest = rows == rows.max(axis=0)
+        marks = np.column_stack([highest, ~highest])
+        labels = _disjoint(marks[:, is_kept(1.0 * marks) & marks.any(axis=0)], sizes)
+        tested = label_rows(rows[:, ~is_kept(rows)])
+    cells = np.unique(labels * len(sizes) + tested, return_inverse=True)[1]
+    whole, parts = (gammaln(np.bincount(each, sizes) + 1).sum() for each in (labels, cells))
+    # Many orders of a few samples still say little about tails.
+    most = (len(matrix) - groups.design.shape[1] + 2) * math.log(2.0)
+    # Without an intercept, the hypothesis is also about what no rearrangement moves.
+    count = min(whole - parts, most) if is_kept(np.ones((len(sizes), 1)))[0] else 0.0
+
+    order = np.argsort(labels, kind="stable")
+    samples = groups.order[np.argsort(np.repeat(labels, sizes), kind="stable")]
+    regrouped = Groups(samples, np.append(0, np.cumsum(sizes[order])), groups.design[order])
+    firsts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+    return Strata(regrouped, np.append(firsts, len(order)), float(count))
+
+
+def _disjoint(marks: Booleans, sizes: Integers) -> Integers:
+    """Labels from the smallest sets that do not overlap; zero for the rest."""
+    labels = np.zeros(len(marks), np.int64)
+    for column in np.argsort(sizes @ marks, kind="stable"):
+        if not labels[marks[:, column]].any():
+            labels[marks[:, column]] = column + 1
+    return labels

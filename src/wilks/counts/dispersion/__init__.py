@@ -1,0 +1,1 @@
+"""How far counts scatter, by gene and by sample."""

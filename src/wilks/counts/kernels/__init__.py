@@ -1,0 +1,1 @@
+"""Compiled passes over blocks of genes, and running them on threads."""

@@ -1,0 +1,1 @@
+"""From a fit and a hypothesis to p-values."""

@@ -1,0 +1,154 @@
+"""The guard against heavy tails: a small p-value must also hold when samples are rearranged.
+
+The thresholds come from random labels and planted changes on real counts; see
+benchmarks/calibration/real/counts.py.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, erfc, erfcx, ndtri
+
+from wilks._arrays import Floats, Integers
+from wilks.counts._estimates import live_groups
+from wilks.counts.data._strata import Strata, find_strata
+from wilks.counts.dispersion._by_gene import Dispersions
+from wilks.counts.kernels import _rearrange
+from wilks.counts.kernels._batch import Batch, from_blocks, new_blocks, to_blocks
+from wilks.counts.kernels._workers import GeneWorkers
+from wilks.counts.testing._hypothesis import Hypothesis, Statistics
+
+# Rearranging gains its strength between these numbers of rearrangements. With fewer, a permutation
+# p-value cannot be small enough for a discovery. 5 v 5 has 252, and 3 v 30 has 5,456.
+_TOO_FEW, _PLENTY = 260, 5_000
+# And between these p-values, since heavy tails hardly disturb the model at 5%.
+_UNREMARKABLE, _REMARKABLE = 0.05, 0.01
+# A permutation p-value below this bears out any smaller one, so the strongest genes keep theirs.
+_CONVINCING = 1e-10
+# The larger of two sound p-values is too large. This gives back about half of the power so lost.
+_ALLOWANCE = 1.25
+# A scattered gene fits the design with this chance, over the number of rearrangements. At 3 v 3
+# it costs clean data nothing, and takes null splits of people with a discovery from 14% to 6%.
+_LUCK = 0.2
+# The most that a statistic is divided by where no arrangement is more extreme than the observed.
+_MOST_IF_EXTREME = 2.0
+
+
+class Rearranged(NamedTuple):
+    """Arrays over some genes."""
+
+    along: Floats  # the two-sided permutation p-value in the gene's best direction
+    levels: Floats  # how many dimensions that direction's levels span
+    worst: Floats  # the largest squared residual under the full fit
+
+
+def guard(
+    hypothesis: Hypothesis,
+    batch: Batch,
+    dispersions: Dispersions,
+    statistics: Statistics,
+    pvalues: Floats,
+    workers: GeneWorkers,
+) -> Floats:
+    """P-values no smaller than the model's."""
+    strata = find_strata(hypothesis.groups, hypothesis.reduced, hypothesis.matrix)
+    strength = float(_ramp(strata.log_rearrangements, _TOO_FEW, _PLENTY))
+    guarded = pvalues
+    if strength:
+        genes = hypothesis, strata, batch, dispersions.values, statistics
+        guarded = _by_rearranging(*genes, pvalues, strength, workers)
+    if strength < 1 and (trend := dispersions.trend) is not None:
+        means = np.exp(batch.log_means)
+        excess = (1 + dispersions.values * means) / (1 + trend * means)
+        guarded = _by_other_genes(strata, statistics, excess, guarded)
+    return guarded
+
+
+def _by_other_genes(
+    strata: Strata, statistics: Statistics, excess: Floats, pvalues: Floats
+) -> Floats:
+    """In a small study, a gene that is on in some samples and off in others may fit by luck.
+
+    Most such genes do not fit, and show as scatter within the groups. So the share of genes whose
+    scatter exceeds a gene's statistic says how often luck would give it. `excess` is each gene's
+    variance over the trend's, which puts all on one scale.
+    """
+    full, genes = statistics.full, np.flatnonzero(pvalues < _REMARKABLE)
+    scatter = np.sort((2 * full.deviance * excess - full.residual_df)[~np.isnan(pvalues)])
+    rivals = len(scatter) - np.searchsorted(scatter, statistics.values[genes] * excess[genes])
+    luck = min(_LUCK * math.exp(-strata.log_rearrangements), _REMARKABLE)
+    guarded = pvalues.copy()
+    guarded[genes] = np.maximum(pvalues[genes], luck * rivals / max(len(scatter), 1))
+    return guarded
+
+
+def _by_rearranging(
+    hypothesis: Hypothesis,
+    strata: Strata,
+    batch: Batch,
+    dispersions: Floats,
+    statistics: Statistics,
+    pvalues: Floats,
+    strength: float,
+    workers: GeneWorkers,
+) -> Floats:
+    guarded = pvalues.copy()
+    for span in batch.table.spans(len(batch), len(strata.groups.design) // 4):
+        if not (genes := span.start + np.flatnonzero(pvalues[span] < _UNREMARKABLE)).size:
+            continue
+        model, df = np.maximum(pvalues[genes], 1e-300), statistics.df[genes]
+        enough = np.maximum(model, _CONVINCING)
+        found = rearrange(
+            hypothesis, strata, batch, genes, dispersions, statistics, enough, workers
+        )
+        permuted = found.along
+        if hypothesis.df > 1:  # The direction was the best of several.
+            permuted = chdtrc(np.clip(found.levels, 1, df), ndtri(permuted / 2) ** 2)
+        raised = np.flatnonzero(permuted > enough)
+        genes, model = genes[raised], model[raised]
+        # Rearranging cannot show how huge an effect is. So no p-value is raised beyond what it
+        # would be if every sample were as noisy as the gene's worst.
+        noise = np.maximum(found.worst[raised], 1.0)
+        is_extreme = found.along[raised] < math.exp(-strata.log_rearrangements)
+        noise[is_extreme] = np.minimum(noise[is_extreme], _MOST_IF_EXTREME)
+        tempered = statistics.values[genes] / noise
+        # For one degree of freedom, erfc is the same and many times faster.
+        most = erfc(np.sqrt(tempered / 2)) if hypothesis.df == 1 else chdtrc(df[raised], tempered)
+        ratio = np.maximum(np.minimum(permuted[raised] / _ALLOWANCE, most) / model, 1.0)
+        weight = strength * _ramp(np.log(model), _UNREMARKABLE, _REMARKABLE)
+        guarded[genes] = np.minimum(model * ratio**weight, 1.0)
+    return guarded
+
+
+def _ramp(logs: Floats | float, start: float, end: float) -> Floats:
+    """From zero at log(start) to one at log(end)."""
+    return np.asarray(np.clip((logs - math.log(start)) / math.log(end / start), 0.0, 1.0))
+
+
+def rearrange(
+    hypothesis: Hypothesis,
+    strata: Strata,
+    batch: Batch,
+    genes: Integers,
+    dispersions: Floats,
+    statistics: Statistics,
+    enough: Floats,
+    workers: GeneWorkers,
+) -> Rearranged:
+    """Rearrange these genes' samples. A p-value under `enough` is only an upper bound."""
+    groups, some, fits = strata.groups, batch.subset(genes), (statistics.reduced, statistics.full)
+    log_enough = np.log(enough / 2)
+    if hypothesis.df > 1:  # By Chernoff's bound on the chi-square.
+        log_enough = 2 * log_enough - hypothesis.df * math.log(2)
+    given = [dispersions[genes], log_enough, *(fit.coefficients[:, genes] for fit in fits)]
+    for fit in fits:
+        p = len(fit.coefficients)
+        given.append(live_groups(some, groups, p, fit.live_samples[genes], workers))
+    out = new_blocks(len(genes), _rearrange.FOUND_SLOTS)
+    options, arrays = (hypothesis.reduced, strata.bounds), [to_blocks(*np.vstack(given)), out]
+    some.run(_rearrange.rearrange, groups, options, arrays, workers)
+    found = from_blocks(out, len(genes))
+    # Robinson's (1982) tail, doubled. It stays finite at the most extreme arrangement.
+    along = np.exp(found[_rearrange.LOG_BOUND]) * erfcx(found[_rearrange.TILT] / math.sqrt(2))
+    return Rearranged(np.minimum(along, 1.0), found[_rearrange.LEVELS], found[_rearrange.WORST])

@@ -1,0 +1,60 @@
+"""Finding the genes that one wild count drives, by testing them again without it."""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from wilks._arrays import Floats, Integers
+from wilks.counts._estimates import Estimates, estimate
+from wilks.counts.dispersion._by_gene import Dispersions
+from wilks.counts.kernels._batch import Batch
+from wilks.counts.kernels._workers import GeneWorkers
+from wilks.counts.testing._hypothesis import Hypothesis
+
+# Influence is p times Cook's distance. Genes above the first level are examined if they might be
+# discoveries, and those above the second in any case.
+_SUSPECT, _GLARING = 2.0, 12.0
+# A count is wild if the gene's other samples give it less than this chance, over all samples.
+_WILD = 0.01
+# A gene is driven by its wild count unless the p-value without it is below this.
+STANDS_ALONE = 1e-3
+
+
+def retest_without_wild_counts(
+    hypothesis: Hypothesis,
+    batch: Batch,
+    dispersions: Dispersions,
+    fitted: Estimates,
+    pvalues: Floats,
+    workers: GeneWorkers,
+) -> tuple[Integers, Floats]:
+    """The genes that have a wild count, and their p-values without it."""
+    influential = fitted.influence > np.where(pvalues < 0.05, _SUSPECT, _GLARING)
+    judged = ~np.isnan(pvalues) & (fitted.residual_df >= (2 if dispersions.is_own else 0))
+    suspects = np.flatnonzero(influential & judged)
+    if not len(suspects):
+        return suspects, pvalues[:0]
+    whole = batch.subset(suspects)
+    rest = whole.without(fitted.influential[suspects])
+    others = dispersions.again(rest, suspects, hypothesis.groups, workers)
+    with_it, without_it = (estimate(b, hypothesis.groups, others, workers) for b in (whole, rest))
+    surprise = 2.0 * np.maximum(with_it.deviance - without_it.deviance, 0.0)
+    certainty = _degrees_of_freedom(
+        others, np.exp(rest.log_means), fitted.residual_df[suspects] - 1
+    )
+    wild = np.flatnonzero(fdtrc(1, certainty, surprise) < _WILD / fitted.live_samples[suspects])
+    if not len(wild):
+        return wild, pvalues[:0]
+    rest = rest.subset(wild)
+    others = others.again(rest, wild, hypothesis.groups, workers)
+    if others.posterior is not None:
+        return suspects[wild], hypothesis.integrated(rest, others, workers)
+    return suspects[wild], hypothesis.statistics(rest, others, workers).pvalues(certainty[wild])
+
+
+def _degrees_of_freedom(dispersions: Dispersions, means: Floats, residual: Floats) -> Floats:
+    """How well each gene's variance is known, as the degrees of freedom of an F test."""
+    if dispersions.posterior is None:
+        return residual if dispersions.is_own else np.full(len(means), 1e9)
+    excess = dispersions.values * means
+    error = dispersions.posterior.sd * np.maximum(excess / (1 + excess), 0.3)
+    return np.maximum(2.0 / (error**2 + 1e-9), residual + 2.0)

@@ -1,0 +1,1 @@
+"""Null laws, and p-values from them."""

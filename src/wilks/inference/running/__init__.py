@@ -1,0 +1,1 @@
+"""Computing replicates: on threads or executors, with checkpoints."""
