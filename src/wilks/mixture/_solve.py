@@ -80,7 +80,11 @@ class Solver:
         # The first climb stands for one of the starts that agreed.
         best, n_others = solution, solution.n_at_optimum - 1
         if regrowth.top > solution.objective:
-            found = self.solve(None, given=[Parameters(*self._family.unpack(regrowth.best))])
+            start = Parameters(*self._family.unpack(regrowth.best))
+            found = self.solve(None, given=[start])
+            if np.allclose(found.parameters.values, start.values, rtol=1e-7, atol=0.0):
+                # A run that stays at its start has met no constraint, and so lost their flags.
+                found = replace(found, parameters=found.parameters._replace(flags=start.flags))
             if found.converged and found.merit > solution.merit:
                 best, n_others = found, 0
         return replace(
