@@ -1,4 +1,4 @@
-"""Size of the default test of covariance models, beside the naive chi-square.
+"""Size of the test of covariance models for normal errors, beside the naive chi-square.
 
     python -m benchmarks.calibration.covariance
 
@@ -86,7 +86,11 @@ def one_null(name, index):
         "time": "t",
     }
     test = wilks.lrt(
-        *(covariance.fit(**common | model) for model in models), n_boot=99, rng=rng, n_jobs=1
+        *(covariance.fit(**common | model) for model in models),
+        reference="normal",
+        n_boot=99,
+        rng=rng,
+        n_jobs=1,
     )
     return (
         test.reference,

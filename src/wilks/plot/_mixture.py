@@ -23,7 +23,7 @@ def mixture(fit: MixtureFit, columns: Any = None, *, ax: Axes | None = None) -> 
     """
     require(fit, "distribution", "a mixture fit")
     rows, counts = fit.distinct_rows()
-    names, first = list(rows.columns), fit.components[0]
+    names, first = list(fit.families), fit.components[0]
     measured = [name for name, part in _part_by_column(fit).items() if not part.discrete]
     if isinstance(first, Categorical) or (len(names) > 1 and len(measured) < 2):
         raise ValueError(
@@ -138,7 +138,7 @@ def _means_and_variances(fit: MixtureFit) -> tuple[pd.DataFrame, Any]:
         if kind == "categorical":
             levels = [key for key in cells if str(key).startswith(f"{name}=")]
             means.append(cells[levels])
-            variances.append(cells[levels] * (1 - cells[levels]))
+            variances.append((cells[levels] * (1 - cells[levels])).to_numpy())
         else:
             means.append(pd.DataFrame(fit.means[:, [c]], columns=[name]))
             variances.append(fit.covariances[:, c, c])
