@@ -143,7 +143,7 @@ class Estimate(HasCriteria, _text.Displayed):
 
     @property
     def n_starts_at_best(self) -> int:
-        """The starts that passed screening and came within 0.01 of the best."""
+        """The finalists within 0.01 of the best; after a further search, the climbs within 0.5."""
         return self._solution.n_at_optimum
 
     @property
