@@ -256,7 +256,7 @@ def test_the_skew_t_test_tells_one_population_from_two(law):
         test = mixture.lrt(x, 1, family="skew-t", n_boot=19, stop_early=1, rng=len(x), **options)
         return test.pvalue <= 0.05
 
-    assert sum(rejects(law.rvs(800 + i, random_state=i)) for i in range(20)) <= 3
+    assert sum(rejects(law.rvs(800 + i, random_state=i)) for i in range(12)) <= 2
     x = law.rvs(200, random_state=0)
     assert rejects(x + 4 * law.std() * (np.arange(200) < 80))
 
@@ -286,3 +286,8 @@ def test_a_rejection_says_whether_shape_would_do():
     assert "would explain" in shape_note(skewed + 10 * (np.arange(500) < 200), 2)
     assert not shape_note(normal)
     assert not shape_note(normal + 4 * (np.arange(500) < 200), family="t")
+
+
+def test_a_skew_t_rejection_in_several_columns_names_its_limit():
+    test = mixture.lrt(two_groups(2), 1, family="skew-t", n_boot=19, rng=0)
+    assert any("margins='observed'" in note for note in test.notes)

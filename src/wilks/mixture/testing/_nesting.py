@@ -10,7 +10,7 @@ from wilks.mixture._model import Settings
 from wilks.mixture._report import Estimate
 from wilks.mixture._simulation import require_simulable
 from wilks.mixture.blocks.student.block import StudentBlock
-from wilks.mixture.testing import _lists, _skew
+from wilks.mixture.testing import _items, _lists, _skew
 from wilks.mixture.testing._bootstrap import ROWS_PER_PARAMETER, ComponentTest, searched
 
 _LOGLIK_TOLERANCE = 1e-3
@@ -61,7 +61,8 @@ def relate(null: Estimate, alternative: Estimate, penalty: float | None) -> Rela
         "calibrated by a parametric bootstrap." + _skew.describe_allowance(allowance),
         replicator=test,
         statistic=max(test.statistic() - allowance, 0.0),
-        if_rejected=_skew.Rivals.of(test, null, alternative),
+        if_rejected=_items.if_rejected(null._settings)
+        or _skew.if_rejected(test, null, alternative),
         notes=tuple(notes),
     )
 

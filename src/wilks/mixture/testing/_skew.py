@@ -1,6 +1,7 @@
 """Keeping a test for more components from taking one population's shape for a second group."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -54,20 +55,31 @@ def describe_allowance(amount: float) -> str:
     )
 
 
+def if_rejected(
+    test: ComponentTest, null: Estimate, alternative: Estimate
+) -> Callable[[], tuple[str, ...]] | None:
+    """The notes on shape that a rejection calls for. Observed margins leave no such doubt."""
+    block = null._settings.block
+    if mapped_columns(test.sample, test.null_settings):
+        return None
+    if type(block) is type(alternative._settings.block) is GaussianBlock:
+        return Rivals(replace(null, _solution=test.null), alternative)
+    return _one_direction if block.column_kinds.count("skew-t") > 1 else None
+
+
+def _one_direction() -> tuple[str, ...]:
+    return (
+        "A skew-t leans in one direction only, so columns that are each skewed on their own can "
+        "also make this test reject. To allow for that, pass margins='observed'.",
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Rivals:
     """Says whether the null's components, if skewed or heavy-tailed, match the alternative."""
 
     null: Estimate
     alternative: Estimate
-
-    @classmethod
-    def of(cls, test: ComponentTest, null: Estimate, alternative: Estimate) -> "Rivals | None":
-        """None unless the components are plain normals, and replicates have normal margins."""
-        plain = type(null._settings.block) is type(alternative._settings.block) is GaussianBlock
-        if not plain or mapped_columns(test.sample, test.null_settings):
-            return None
-        return cls(replace(null, _solution=test.null), alternative)
 
     def __call__(self) -> tuple[str, ...]:
         return self._notes
