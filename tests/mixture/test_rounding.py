@@ -85,6 +85,8 @@ RECORDINGS = {
     "a few finer": lambda rng, z: partly(rng, 0.02, (2 * z).round(1), (2 * z).round()),
     "half unrounded": lambda rng, z: partly(rng, 0.5, 2 * z, (2 * z).round()),
     "converted": lambda rng, z: (2.54 * (3 * z).round()).round(),
+    "coarsened": lambda rng, z: ((95 + 12 * z).round() / 18).round(1),
+    "imputed": lambda rng, z: partly(rng, 0.05, 0.137, (3 * z).round()),
     "one heap": lambda rng, z: partly(rng, 0.04, 0.0, z),
 }
 

@@ -51,6 +51,8 @@ RECORDINGS = {
     "kg as whole pounds": lambda rng, z: (2.2046 * (70 + 6 * z).round()).round(),
     "Celsius as Fahrenheit": lambda rng, z: (1.8 * (20 + 4 * z).round() + 32).round(),
     "pounds as kg to 0.1": lambda rng, z: (0.4536 * (150 + 20 * z).round()).round(1),
+    "mg/dl as mmol/l": lambda rng, z: ((95 + 12 * z).round() / 18).round(1),
+    "5% imputed, off the grid": lambda rng, z: partly(rng, 0.05, 0.137, (3 * z).round()),
     "5% at the mean": lambda rng, z: partly(rng, 0.05, 0.0, z),
     "independent items": lambda rng, z: np.digitize(
         rng.normal(size=z.shape), [-1.7, -1.1, -0.6, 0.4]

@@ -12,10 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from wilks._arrays import Floats, Integers
+from wilks.mixture.data._ripples import (
+    FEWEST_SUSPECT,
+    UNEQUAL,
+    Peak,
+    for_dips,
+    for_intruders,
+    for_unequal_gaps,
+)
 from wilks.mixture.data._smoothing import OF_GROUP, ladder, prominence, scale_of_group, without_heap
 
-# Smaller ties earn less than a component costs, once the size floor holds it.
-_FEWEST_SUSPECT = 10
 _FEWEST_TIED = 3
 # The evidence, net of the number of levels, that makes one tie or each of several no accident.
 _ALONE, _EACH_OF_SEVERAL, _SEVERAL = 6.0, 2.0, 3
@@ -23,10 +29,6 @@ _ALONE, _EACH_OF_SEVERAL, _SEVERAL = 6.0, 2.0, 3
 _SUSPECT, _HARMLESS = 4.0, 2.0
 # The pooled sd within components is seldom under this share of the column's.
 _LEAST_POOLED = 0.1
-# Gaps that change by this share count as unequal, and so many must in turn grow and shrink.
-_UNEQUAL, _FEWEST_TURNS = 0.05, 2
-# A beat that is longer than this many gaps is too faint to earn anything.
-_LONGEST_BEAT = 7.0
 # A floor holds fully, and at all, within so many of its own sds. No sd earns more from further off.
 _REACH = np.array([-1.2, -0.6, 0.6, 1.2])
 NO_CURVE = np.zeros((2, 0))
@@ -40,10 +42,6 @@ class Cells:
     lone_floors: Floats  # the same for its sd in this column alone: near lone heaps, and beats
     gathering: Floats  # moves continuous draws onto the heaps, as often as the data are there
     typical_width: float
-
-
-# A place in the column, and the least sd there.
-_Peak = tuple[float, float]
 
 
 class _Heap(NamedTuple):
@@ -61,49 +59,34 @@ class _Heap(NamedTuple):
         return self.below + self.above
 
 
-def least_sd_in_steps(most_tied: float, n: float) -> float:
-    """Half a step, or more where so many rows tie that a component for each level would pay.
-
-    At half a step they still raise the density on the grid by 1.4%.
-    """
-    return max(_sd_for_ripple(_allowed_gain(n) / most_tied), 0.5)
-
-
-def _allowed_gain(n: float) -> float:
-    """A third of the log n that BIC charges for the cheapest component."""
-    return math.log(n) / 3.0
-
-
-def _sd_for_ripple(ripple: float) -> float:
-    """The s of normals on a unit grid whose density varies by `ripple`, 2 exp(-2 pi^2 s^2)."""
-    return math.sqrt(max(math.log(2.0 / ripple), 0.0) / (2.0 * math.pi**2))
-
-
 def find_cells(
     levels: Floats, counts: Floats, step: float, on_grid: bool, sd_in_steps: float
 ) -> Cells | None:
     """The cells of these distinct values, unless `step` serves them all."""
     is_uneven = bool(step) and not on_grid
     suspects = set(_suspects(levels, counts, step).tolist())
-    if not (is_uneven or suspects):
+    lone = for_dips(levels, counts, step) if on_grid else []
+    if not (is_uneven or suspects or lone):
         return None
     widths = _narrowed(levels, step) if is_uneven else np.full(len(levels), step)
     least = sd_in_steps * widths
     heaps = _find_heaps(levels, counts, least, sd_in_steps)
     is_heaped = any(
-        heap.prominence > _SUSPECT and counts[heap.level] >= _FEWEST_SUSPECT
+        heap.prominence > _SUSPECT and counts[heap.level] >= FEWEST_SUSPECT
         if is_uneven
         else heap.scale and heap.level in suspects
         for heap in heaps
     )
-    if not (is_heaped or is_uneven):
+    if not (is_heaped or is_uneven or lone):
         return None
     heaps = heaps if is_heaped else []
     lattice = [heap for heap in heaps if heap.scale and not heap.is_lone]
     peaks = [(levels[heap.level], heap.scale) for heap in lattice]
-    lone = [(levels[heap.level], heap.scale) for heap in heaps if heap.scale and heap.is_lone]
+    lone += [(levels[heap.level], heap.scale) for heap in heaps if heap.scale and heap.is_lone]
+    if is_heaped or is_uneven:
+        lone += for_intruders(levels, counts)
     if is_heaped:
-        cells, beats = _beats(levels, counts, sd_in_steps)
+        cells, beats = for_unequal_gaps(levels, counts, sd_in_steps)
         peaks, lone = peaks + cells, lone + beats
     # In the tails, heaps like those are too small to stand out.
     narrowest = min((heap.width for heap in lattice), default=math.inf)
@@ -124,7 +107,7 @@ def find_cells(
 
 def _suspects(levels: Floats, counts: Floats, step: float) -> Integers:
     """The levels that outnumber the grid's two points beside them by more than chance allows."""
-    if not len(large := np.flatnonzero(counts >= _FEWEST_SUSPECT)):
+    if not len(large := np.flatnonzero(counts >= FEWEST_SUSPECT)):
         return large
     adjacent = levels[1:] - levels[:-1] < 1.5 * step
     beside = np.zeros(len(counts))
@@ -155,7 +138,7 @@ def _find_heaps(levels: Floats, counts: Floats, least: Floats, sd_in_steps: floa
         _reaching_to(values[sizes >= similar], i, levels[i])
         for i, similar in zip(tied.tolist(), _least_similar(counts, tied), strict=True)
     )
-    wide = [h for h in reaches if sd_in_steps * h.width > (1 + _UNEQUAL) * least[h.level]]
+    wide = [h for h in reaches if sd_in_steps * h.width > (1 + UNEQUAL) * least[h.level]]
 
     def widened(heap: _Heap, widest: float) -> _Heap:
         size_floor = _LEAST_POOLED * sd * math.exp(-0.5 * counts[heap.level] ** (2 / 3))
@@ -171,19 +154,22 @@ def _find_heaps(levels: Floats, counts: Floats, least: Floats, sd_in_steps: floa
         return heap._replace(scale=enough if enough > scales[0] else 0.0, prominence=bumps[0])
 
     def in_cell(heap: _Heap) -> _Heap:
-        return widened(heap, sd_in_steps * heap.width)
+        found = widened(heap, whole := sd_in_steps * heap.width)
+        # A value that has its cell to itself is a point of a grid, and gets a grid's floor.
+        is_alone = found.scale and _rows_in(heap, levels, counts) == counts[heap.level]
+        return found._replace(scale=whole) if is_alone else found
 
     heaps = {heap.level: in_cell(heap) for heap in wide if not heap.is_lone}
     clear = [heap for heap in heaps.values() if heap.prominence > _SUSPECT]
     coarsest = max((heap.width for heap in clear), default=0.0)
     # Noise, or the end of the column, can hide a member's neighbours in that lattice.
-    members = [levels[h.level] for h in clear if h.width > (1 - _UNEQUAL) * coarsest]
+    members = [levels[h.level] for h in clear if h.width > (1 - UNEQUAL) * coarsest]
     if len(members) > 1:
         places = (levels - members[0]) / coarsest
-        on_lattice = (np.abs(places - np.round(places)) < 1e-3) & (counts >= _FEWEST_SUSPECT)
+        on_lattice = (np.abs(places - np.round(places)) < 1e-3) & (counts >= FEWEST_SUSPECT)
         for i in np.flatnonzero(on_lattice).tolist():
             heaps[i] = in_cell(_Heap(i, 0.5 * coarsest, 0.5 * coarsest, is_lone=False))
-    for heap in (h for h in wide if h.is_lone and counts[h.level] >= _FEWEST_SUSPECT):
+    for heap in (h for h in wide if h.is_lone and counts[h.level] >= FEWEST_SUSPECT):
         widest = min(sd_in_steps * heap.width, OF_GROUP * sd)
         alone = widened(heap, scale_of_group(levels, counts, heap.level, widest))
         if alone.scale > sd_in_steps * coarsest:
@@ -192,35 +178,6 @@ def _find_heaps(levels: Floats, counts: Floats, least: Floats, sd_in_steps: floa
             half = 0.5 * min(heap.width, coarsest)
             heaps[heap.level] = in_cell(_Heap(heap.level, half, half, is_lone=False))
     return list(heaps.values())
-
-
-def _beats(levels: Floats, counts: Floats, sd_in_steps: float) -> tuple[list[_Peak], list[_Peak]]:
-    """Where two grids meet, as in converted units, the gaps alternate and the heaps bunch.
-
-    Returns the floors for a typical gap, and the higher ones for those bunches. Gaps that differ by
-    e every P make a ripple of amplitude up to A = pi e / P. Components of sd s follow a ripple of
-    2 exp(-2 pi^2 s^2 / P^2), and at best earn A^2 / 4 a row.
-    """
-    is_large = counts >= _FEWEST_SUSPECT
-    gaps = np.diff(levels)[is_large[1:] & is_large[:-1]]
-    changes = np.log(gaps[1:] / gaps[:-1])
-    changes = changes[np.abs(changes) > _UNEQUAL]
-    turns = np.count_nonzero(changes[1:] * changes[:-1] < 0)
-    if turns < _FEWEST_TURNS or (gaps_in_beat := 2.0 * len(gaps) / (turns + 1)) > _LONGEST_BEAT:
-        return [], []
-    low, typical, high = np.quantile(gaps, [0.1, 0.75, 0.9], method="nearest")
-    period = gaps_in_beat * float(np.mean(np.minimum(gaps, high)))
-    amplitude, allowed = min(math.pi * (high - low) / period, 1.0), _allowed_gain(counts.sum())
-    rows = gaps_in_beat * counts
-    earning = np.flatnonzero(is_large & (rows * amplitude**2 / 4.0 > allowed)).tolist()
-    groups = [scale_of_group(levels, counts, i, period) or math.inf for i in earning]
-    beats = []
-    for j, i in enumerate(earning):
-        # Between two groups the estimate of their sd runs high, and must not reach their means.
-        group = min(groups[max(j - 1, 0) : j + 2])
-        needed = period * _sd_for_ripple(2.0 * allowed / (rows[i] * amplitude))
-        beats.append((levels[i], min(needed, group)))
-    return [(place, sd_in_steps * typical) for place in levels[is_large]], beats
 
 
 def _least_similar(counts: Floats, tied: Integers) -> Floats:
@@ -249,7 +206,7 @@ def _reaching_to(similar: Floats, level: int, value: float) -> _Heap:
     return _Heap(level, 0.5 * below, 0.5 * above, is_lone)
 
 
-def _envelope(base: Floats, peaks: list[_Peak]) -> Floats:
+def _envelope(base: Floats, peaks: list[Peak]) -> Floats:
     """The `base` curve, raised to each peak's scale around it."""
     corners = [place + scale * _REACH for place, scale in peaks]
     knots = np.unique(np.concatenate([base[0], *corners]))

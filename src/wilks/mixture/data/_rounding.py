@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wilks._arrays import Floats
-from wilks.mixture.data._cells import Cells, find_cells, least_sd_in_steps
+from wilks.mixture.data._cells import Cells, find_cells
+from wilks.mixture.data._ripples import least_sd_in_steps
 
 FEW_LEVELS = 7
 _SMALLEST_HEAP = 5

@@ -327,7 +327,8 @@ def read_sample(
         if is_item:  # No floor makes it continuous: `margins` sees to its tests.
             rounding.append(replace(used, is_item=True))
         else:
-            rounding.append(with_floors(used, held, counts, total, detected=given is None))
+            detected = given is None and not least_step
+            rounding.append(with_floors(used, held, counts, total, detected=detected))
         if coarseness := describe_coarseness(levels, counts, found.step):
             notes.append(
                 f"The data are not {'normal' if centred else 'continuous'} at all: {label} "

@@ -25,11 +25,11 @@ def latent_classes(sample: Sample, settings: Settings, k: int, columns: list[int
     The mapped `columns`, and any others that are not plainly normal, are taken as items.
     """
     x, counts = sample.observed()
-    is_open = np.isinf(settings.support(sample)).all(axis=1)
+    is_open = np.isinf(settings.support(sample))
     normal = [
         c
         for c, kind in enumerate(settings.block.column_kinds)
-        if kind == "normal" and is_open[c] and c not in columns
+        if kind == "normal" and is_open[c].all() and c not in columns
     ]
     by_column: dict[Hashable, Component] = {}
     for c in sorted(set(range(sample.d)).difference(normal)):

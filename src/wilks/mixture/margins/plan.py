@@ -81,10 +81,10 @@ def plan_margins(
         rows, parameters = classes, fit_each_class(sample, settings, classes)
     observed = {c: _tabulate(sample.columns[c, : sample.n_rows], rows) for c in columns}
     values, knots = parameters.values.copy(), dict[int, Floats]()
-    has_limit = np.isfinite(settings.support(sample)).any(axis=1)
+    has_limit = np.isfinite(settings.support(sample))
     for part, places, own in _normal_parts(block, values):
         mapped = {
-            a: observed[c] for a, c in enumerate(places) if c in observed and not has_limit[c]
+            a: observed[c] for a, c in enumerate(places) if c in observed and not has_limit[c].any()
         }
         tilts = k > 1 and not as_null and not models.shares_no_parameter(part.model)
         knots |= {places[a]: cuts for a, cuts in _adjust(part, own, mapped, tilts=tilts).items()}
