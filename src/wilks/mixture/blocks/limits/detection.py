@@ -26,9 +26,9 @@ _ENOUGH_ROWS, _ENOUGH_HEAPS = 40, 1.5
 # In standard errors, the heap's excess over their trend that is enough.
 _CLEAR_EXCESS = 3.3
 _CLEAR_EXCESS_IF_ABRUPT = 2.7
-_EXCESS_IF_TAPERED = 1.3  # if the column also thins out toward its other end
+_EXCESS_IF_TAPERED = 0.5  # if the column also thins out toward its other end
 _SOME_EXCESS = -0.6  # if the column also has a hump
-_SOME_EXCESS_AT_ZERO = 1.0  # the same within a step of zero, where positive values stop by nature
+_SOME_EXCESS_AT_ZERO = 1.0  # for both, within a step of zero, where positive values stop by nature
 _ANY_EXCESS = -1.0  # if it is also shaped like a censored normal
 _LEAST_RATIO = 0.9  # or then this share of the trend, which overshoots a tail on a coarse grid
 _EXCESS_OF_COUNTS = 1.6  # the least in any case, for whole numbers from zero or one
@@ -124,7 +124,7 @@ def _is_heap(levels: list[float], counts: list[float], total: float, are_counts:
     at_zero = 0 <= levels[0] < 1.5 * (levels[1] - levels[0])
     return (
         excess > _CLEAR_EXCESS_IF_ABRUPT
-        or (excess > _EXCESS_IF_TAPERED and _tapers(cells))
+        or (excess > (_SOME_EXCESS_AT_ZERO if at_zero else _EXCESS_IF_TAPERED) and _tapers(cells))
         or (excess > (_SOME_EXCESS_AT_ZERO if at_zero else _SOME_EXCESS) and _has_a_hump(cells))
         or any(_evidence(cells, total, share) > _SHAPE_EVIDENCE for share in (_WIDE, _NEAR))
     )
