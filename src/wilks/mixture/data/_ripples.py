@@ -62,7 +62,7 @@ def for_unequal_gaps(
     if turns < _FEWEST_TURNS or (beat := 2.0 * len(gaps) / (turns + 1)) > _LONGEST_BEAT:
         return [], []
     low, high = np.quantile(gaps, [0.1, 0.9], method="nearest")
-    typical = np.quantile(np.diff(levels[is_large]), 0.75, method="nearest")
+    typical = float(np.quantile(np.diff(levels[is_large]), 0.75, method="nearest"))
     period = beat * float(np.mean(np.minimum(gaps, high)))
     ripple = min(math.pi * (high - low) / period, 1.0)
     cells = [(place, sd_in_steps * typical) for place in levels[is_large]]
