@@ -42,7 +42,7 @@ _HUMP = 2.0
 _SHAPE_EVIDENCE = 2.0
 # Counts whose sd is this much of their mean fall away from zero by nature. A half-normal has 0.76.
 _MOST_VARIATION_OF_COUNTS = 0.88
-_GRID_TOLERANCE, _SPARSEST = 0.01, 4
+_GRID_TOLERANCE, _SPARSEST, _WELL_FILLED = 0.01, 4, 4.5
 # A heap this many spacings from its neighbours holds a substitute, such as half the limit.
 _SUBSTITUTE_GAP = 12.0
 _SPACINGS_AVERAGED = 10
@@ -156,6 +156,10 @@ def _on_a_grid(levels: list[float], counts: list[float]) -> list[float] | None:
     step = min(b - a for a, b in itertools.pairwise(levels[1:]))
     places = [(level - levels[1]) / step for level in levels[1:]]
     if places[-1] > _SPARSEST * len(places):
+        return None
+    # Where cells are well filled, an empty one before the end shows a tail that peters out.
+    near = _nearest(counts, _ENOUGH_ROWS)[1:]
+    if levels[1] - levels[0] > 1.5 * step and sum(near) > _WELL_FILLED * len(near):
         return None
     if any(abs(place - round(place)) > _GRID_TOLERANCE for place in places):
         return None
