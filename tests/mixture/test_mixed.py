@@ -222,3 +222,11 @@ def test_a_fit_to_logs_compares_with_a_fit_to_the_raw_values():
     logged = mixture.fit(x, 2, family="lognormal")
     assert logged.loglik == pytest.approx(mixture.fit(np.log(x), 2).loglik - np.log(x).sum())
     assert wilks.compare({"raw": mixture.fit(x, 2), "logs": logged}).best is logged
+
+
+def test_select_takes_a_constraint_beside_a_dict_without_normals():
+    values = pd.DataFrame({"assay": np.random.default_rng(0).lognormal(size=100)})
+    found = mixture.select(
+        values, k=[1, 2], family={"assay": "lognormal"}, constraint=mixture.Ratio(0.3)
+    )
+    assert (found.best.k, found.best.families) == (1, {"assay": "lognormal"})

@@ -203,7 +203,8 @@ def _read_problems(
     takes_all = len(names) == 1 and str(names[0]).strip().lower() == "all"
     given: list[str | None] = [None if covariance is None else "VVV"] if takes_all else list(names)
     blocks = [choose_block(options, kept.table, kept.frequency, name) for name in given]
-    if takes_all and blocks[0].covariance is None and options.plain_normals and options.constraint:
+    # Under the shrinking floor, normals of free variance are a block without covariance models.
+    if takes_all and blocks[0].covariance is None and blocks[0].column_kinds == ("normal",):
         blocks.insert(0, choose_block(options, kept.table, kept.frequency, "E"))
     problems = {}
     if variable := [block for block in blocks if block.covariance]:
