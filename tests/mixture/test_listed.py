@@ -2,7 +2,6 @@
 
 import math
 import pickle
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from scipy import optimize, special, stats
 import wilks
 from benchmarks.peers.components import OwnNormal
 from tests.mixture import naive
+from tests.mixture.calls import Laplace
 from wilks import mixture
 from wilks.mixture import (
     Bernoulli,
@@ -26,18 +26,6 @@ from wilks.mixture import (
     StudentT,
     Uniform,
 )
-
-
-class Laplace(mixture.Custom):
-    parameters: ClassVar = {"loc": "real", "scale": "scale"}
-
-    @staticmethod
-    def logpdf(x, loc, scale):
-        return -abs(x - loc) / scale - math.log(2 * scale)
-
-    @staticmethod
-    def sample(rng, loc, scale):
-        return rng.laplace(loc, scale)
 
 
 class Logistic(Laplace):
