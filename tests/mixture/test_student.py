@@ -288,6 +288,12 @@ def test_a_rejection_says_whether_shape_would_do():
     assert not shape_note(normal + 4 * (np.arange(500) < 200), family="t")
 
 
-def test_a_skew_t_rejection_in_several_columns_names_its_limit():
-    test = mixture.lrt(two_groups(2), 1, family="skew-t", n_boot=19, rng=0)
-    assert any("margins='observed'" in note for note in test.notes)
+def test_columns_that_are_each_skewed_are_one_population():
+    def rejects(x, **options):
+        test = mixture.lrt(x, 1, family="skew-t", n_boot=19, stop_early=1, rng=0, **options)
+        return test.pvalue <= 0.05
+
+    tables = [np.random.default_rng(seed).gamma(2, size=(600, 2)) for seed in range(8)]
+    assert sum(map(rejects, tables)) <= 1
+    assert rejects(tables[0], margins="model")
+    assert rejects(tables[0] + 4 * np.sqrt(2) * (np.arange(600) < 200)[:, None])

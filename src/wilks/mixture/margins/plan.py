@@ -38,8 +38,10 @@ class MarginPlan:
     levels: list[Floats]
     shares: list[Floats]
     places: list[Floats]
+    is_observed: bool = True  # or else the levels are a law's, which no replicate matches exactly
 
     def compiled(self, n: int, *, by_rank: bool) -> Margins:
+        by_rank &= self.is_observed
         return Margins(self.columns, self.levels, self.shares, Curves(self.places), n, by_rank)
 
 

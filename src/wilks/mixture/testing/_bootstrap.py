@@ -13,8 +13,9 @@ from wilks.mixture._simulation import build_simulator, margins_for, most_distinc
 from wilks.mixture._solve import Solution, better, solve_checked
 from wilks.mixture.core._replicates import Comparison
 from wilks.mixture.data._sample import Sample
-from wilks.mixture.margins.choice import mapped_columns, require_testable
+from wilks.mixture.margins.choice import require_testable
 from wilks.mixture.margins.plan import MarginPlan
+from wilks.mixture.testing._own_skews import own_skews
 
 # At the same k, the smallest component needs this many rows per parameter for the chi-square.
 ROWS_PER_PARAMETER = 50
@@ -36,7 +37,8 @@ class ComponentTest:
 
     @cached_property
     def _margins(self) -> MarginPlan | None:
-        return margins_for(self.sample, self.null_settings, self.null.parameters, as_null=True)
+        null = self.sample, self.null_settings, self.null.parameters
+        return margins_for(*null, as_null=True) or own_skews(*null)
 
     def comparison(self) -> tuple[Comparison, Floats]:
         """The compiled test, and the null's parameters."""
@@ -45,7 +47,7 @@ class ComponentTest:
         size = len(self.null.parameters.weights)
         null_starts = None
         # Mapped replicates do not follow the null fit, so it is no start for them.
-        if mapped_columns(sample, self.null_settings):
+        if self._margins is not None:
             null_starts = [self.null_settings.starts_for(k) for k in range(size + 1)]
         family, null = self.null_settings.search(
             sample, size, max(null_starts or [1]), penalty=penalty

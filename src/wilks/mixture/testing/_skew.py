@@ -64,14 +64,7 @@ def if_rejected(
         return None
     if type(block) is type(alternative._settings.block) is GaussianBlock:
         return Rivals(replace(null, _solution=test.null), alternative)
-    return _one_direction if block.column_kinds.count("skew-t") > 1 else None
-
-
-def _one_direction() -> tuple[str, ...]:
-    return (
-        "A skew-t leans in one direction only, so columns that are each skewed on their own can "
-        "also make this test reject. To allow for that, pass margins='observed'.",
-    )
+    return None
 
 
 @dataclass(frozen=True, eq=False)
