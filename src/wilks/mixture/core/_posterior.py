@@ -73,10 +73,12 @@ def normalise(scratch: Any, pitch: int, k: int, size: int, frequency: Any, optio
         if options & _WEIGHTED:
             count = load_rows(frequency, row, WIDTH, _DEPTH)
         if options & PER_ROW or (options & _WEIGHTED and anywhere(present & ~(count == 1.0))):
-            log_density = top * LOG_2 + log(density)
+            # A block of a product asks for one component at a time, whose `density` is one.
+            log_density, share = top * LOG_2, where(present, count, 0.0)
+            if k > 1:
+                log_density, share = top * LOG_2 + log(density), share / density
             store(scratch, k * pitch + row, log_density)
             logs += where(present, count * log_density, 0.0)
-            share = where(present, count / density, 0.0)
         else:
             logs += where(present, top, 0.0) * LOG_2
             product *= where(present, density, 1.0)
