@@ -297,3 +297,11 @@ def test_columns_that_are_each_skewed_are_one_population():
     assert sum(map(rejects, tables)) <= 1
     assert rejects(tables[0], margins="model")
     assert rejects(tables[0] + 4 * np.sqrt(2) * (np.arange(600) < 200)[:, None])
+
+
+@pytest.mark.parametrize("step", [0.25, 0.5])
+def test_a_sharp_edge_earns_nothing_from_ties(step):
+    x = np.round(np.random.default_rng(2).normal(size=1000) / step) * step
+    found = mixture.select(x, k=range(1, 5), family="skew-t", covariance="V")
+    assert found.best.k == 1
+    assert found.fits["V", 4].loglik < found.best.loglik + 12

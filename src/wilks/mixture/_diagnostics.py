@@ -124,7 +124,7 @@ def describe_constraints(parameters: Parameters, sample: Sample, settings: Setti
     """A note for each constraint that binds."""
     least_scale = np.exp(settings.least_log_scale(sample.total))
     rounded = least_scale < sample.least_scales.max() or any(r.cells for r in sample.rounding)
-    floor = "the floor for rounded data (half a step)" if rounded else repr(settings.constraint)
+    floor = "the floor for rounded data" if rounded else repr(settings.constraint)
     if rounded and least_scale:
         floor = f"{settings.constraint!r} or {floor}"
     held = "The constraint binds: {which} would be narrower but for "

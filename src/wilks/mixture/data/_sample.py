@@ -96,7 +96,7 @@ class Sample:
         """Whether replicates are given ties in any column."""
         return any(rounding.step or rounding.cells for rounding in self.rounding)
 
-    def uneven_floors(self, least: float = 0.0) -> Curves | None:
+    def uneven_floors(self, least: float = 0.0, widen: float = 1.0) -> Curves | None:
         """If cells vary in width, two curves for each column: `Cells.floors`, raised to `least`,
         and `Cells.lone_floors`."""
         if not any(rounding.cells for rounding in self.rounding):
@@ -106,7 +106,7 @@ class Sample:
             cells = rounding.cells
             knots, floors = np.array([[0.0], [scale]]) if cells is None else cells.floors
             lone = NO_CURVE if cells is None else cells.lone_floors
-            curves += [np.array([knots, np.maximum(floors, least)]), lone]
+            curves += [np.array([knots, np.maximum(widen * floors, least)]), lone]
         return Curves(curves)
 
     @property

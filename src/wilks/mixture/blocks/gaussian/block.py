@@ -83,20 +83,22 @@ class GaussianBlock(Block):
         penalty: float,
         workers: Workers | None,
         kind: type[Gaussian] = Gaussian,
+        widen: float = 1.0,
     ) -> Family:
+        """`widen` multiplies the floors for rounded data."""
         least_scale = np.exp(options.least_log_scale(sample.total))
         family = (IncompleteGaussian if sample.incomplete else kind)(
             sweep_for(self.d),
             self.model,
             k,
             sample.spreads,
-            np.maximum(sample.least_scales, least_scale) ** 2,
+            np.maximum(widen * sample.least_scales, least_scale) ** 2,
             options.has_size_floor,
             options.ratio,
             penalty,
             workers,
         )
-        if curves := sample.uneven_floors(least_scale):
+        if curves := sample.uneven_floors(least_scale, widen):
             family.use_uneven_floors(curves)
         return family
 

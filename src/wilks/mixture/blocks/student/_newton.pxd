@@ -18,7 +18,11 @@ cdef class Newton:
     cdef double* outward
     cdef double* response
     cdef double* work
+    cdef double* steps  # the least width of an edge in each column
+    cdef double* sharper
 
+    cdef double sharpness(self, const double* slant) noexcept nogil
+    cdef double keep_within(self, const double* outward, double room) noexcept nogil
     cdef double step(self, const double* normal, const double* pulls, double* slant, double* move) noexcept nogil
     cdef bint factor(self, const double* normal, const double* pulls, const double* slant, double damping, double square) noexcept nogil
     cdef void solve(self, const double* vector, double* out) noexcept nogil

@@ -29,7 +29,28 @@ cdef class Newton:
         self.curvature, self.whitener = self.memory.take(4 * d * d), self.memory.take(4 * d * d)
         self.gradient, self.change = self.memory.take(2 * d), self.memory.take(2 * d)
         self.outward, self.response = self.memory.take(2 * d), self.memory.take(2 * d)
-        self.work = self.memory.take(2 * d)
+        self.work, self.steps = self.memory.take(2 * d), self.memory.take(d)
+        self.sharper = self.memory.take(2 * d)
+
+    cdef double sharpness(self, const double* slant) noexcept nogil:
+        """The squared ratio of `steps` to the edge's width, with its half gradient in `sharper`.
+
+        Above one, an edge on a point of the grid would earn likelihood from the ties there.
+        """
+        cdef Py_ssize_t d = self.d, a
+        for a in range(d):
+            self.sharper[a], self.sharper[d + a] = 0.0, self.steps[a] * self.steps[a] * slant[a]
+        return dot(self.sharper + d, slant, d)
+
+    cdef double keep_within(self, const double* outward, double room) noexcept nogil:
+        """Shorten `change` to at most `room` along `outward`; return the Lagrange multiplier."""
+        cdef double excess = dot(outward, self.change, 2 * self.d) - room, price
+        if not excess > 0.0:
+            return 0.0
+        self.solve(outward, self.response)
+        price = excess / dot(outward, self.response, 2 * self.d)
+        add_scaled(self.response, -price, 2 * self.d, self.change)
+        return price
 
     cdef double step(self, const double* normal, const double* pulls, double* slant, double* move) noexcept nogil:
         """Update `slant` and write the location's `move`. Returns the bound's Lagrange multiplier."""
@@ -37,7 +58,7 @@ cdef class Newton:
         cdef const double* pushes = pulls + moments_size(d)
         cdef const double* whitener = whitener_of(normal, d)
         cdef double square = stretch(covariance_of(normal), slant, d, self.outward + d)
-        cdef double damping = LEAST_DAMPING, price, excess, shift, growth
+        cdef double damping = LEAST_DAMPING, price, shift, growth, sharpness = self.sharpness(slant)
         multiply(whitener, True, whitener, False, d, d, d, 1.0, False, self.precision)
         unfold(pushes + moments_size(d) + 1 + d, d, False, self.bends)
         for a in range(d):
@@ -46,12 +67,8 @@ cdef class Newton:
         for _ in range(MOST_DAMPINGS):
             if self.factor(normal, pulls, slant, damping, square):
                 self.solve(self.gradient, self.change)
-                excess = dot(self.outward, self.change, 2 * d) - 0.5 * (most_skew() ** 2 - square)
-                price = 0.0
-                if excess > 0.0:
-                    self.solve(self.outward, self.response)
-                    price = excess / dot(self.outward, self.response, 2 * d)
-                    add_scaled(self.response, -price, 2 * d, self.change)
+                self.keep_within(self.sharper, 0.5 * (1.0 - sharpness))
+                price = self.keep_within(self.outward, 0.5 * (most_skew() ** 2 - square))
                 shift = stretch(self.precision, self.change, d, self.work) + dot(slant, self.change, d) ** 2
                 growth = dot(self.outward, self.change, 2 * d)
                 shift += stretch(covariance_of(normal), self.change + d, d, self.work) - growth * growth / (1.0 + square)

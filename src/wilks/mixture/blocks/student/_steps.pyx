@@ -57,6 +57,11 @@ cdef class Student(Family):
         self.vector, self.scatter = self.memory.take(2 * d), self.memory.take(d * d)
         self.newton = Newton(d) if self.skewed else None
 
+    def blunt_edges(self, const double[::1] widths):
+        """Keep a skewed component's edge at least this wide in each column."""
+        if self.skewed:
+            copy(&widths[0], self.d, self.newton.steps)
+
     cdef Py_ssize_t extra_scratch(self):
         """What a subclass needs beyond `run_size`."""
         return 0
@@ -92,14 +97,16 @@ cdef class Student(Family):
     cdef void limit(self, double* theta, Py_ssize_t k) noexcept nogil:
         """Bring the tails and slants within their bounds."""
         cdef Py_ssize_t j
-        cdef double skew
+        cdef double excess
         cdef double* own
         for j in range(k):
             own = theta + j * self.record
             own[<int>TAIL] = min(max(own[<int>TAIL], self.least_tail), self.most_tail)
-            skew = sqrt(self.lean(own, self.vector)) if self.skewed else 0.0
-            if skew > most_skew():
-                scale(own + SLANT, most_skew() / skew, self.d, own + SLANT)
+            if not self.skewed:
+                continue
+            excess = max(self.lean(own, self.vector) / most_skew() ** 2, self.newton.sharpness(own + SLANT))
+            if excess > 1.0:
+                scale(own + SLANT, 1.0 / sqrt(excess), self.d, own + SLANT)
 
     cdef double sweep(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,

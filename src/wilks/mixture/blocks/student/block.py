@@ -30,6 +30,8 @@ _NORMAL_DF = 1e40
 # Beyond this a fit's derivatives are rounding error, and its estimates a normal's.
 _MOST_FIXED_DF = 1e12
 _MODERATE_DF = 8.0
+# On a grid, a Cauchy's peak earns as little as a normal's only if it is pi / 2 times as wide.
+_WIDER_FLOOR = np.pi / 2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -93,7 +95,7 @@ class StudentBlock(Block):
     ) -> tuple[Columns, Self]:
         return self.normal.encode(table, missing, frequency)[0], self
 
-    def _around(self, normal: Any, incomplete: bool, workers: Workers | None) -> Family:
+    def _around(self, normal: Any, incomplete: bool, workers: Workers | None) -> Student:
         return (IncompleteStudent if incomplete else Student)(
             normal,
             kernels_for(self.d, self.skewed),
@@ -105,8 +107,10 @@ class StudentBlock(Block):
     def family(
         self, sample: Sample, options: Options, k: int, penalty: float, workers: Workers | None
     ) -> Family:
-        normal = self.normal.family(sample, options, k, penalty, workers)
-        return self._around(normal, sample.incomplete, workers)
+        normal = self.normal.family(sample, options, k, penalty, workers, widen=_WIDER_FLOOR)
+        family = self._around(normal, sample.incomplete, workers)
+        family.blunt_edges(_WIDER_FLOOR * sample.least_scales)
+        return family
 
     def starts(self, family: Any, sample: Sample, options: Options) -> Starts:
         starts = self.normal.starts(family.normal, sample, options)
