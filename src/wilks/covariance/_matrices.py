@@ -33,8 +33,7 @@ def residual_correlation(model: Model, residuals: pd.Series, fitted: pd.DataFram
         )
     wide = np.full((study.n_subjects, len(visits)), np.nan)
     wide[study.subjects, study.occasions.codes] = residuals.to_numpy()[study.kept]
-    groups = np.zeros(study.n_subjects, np.intp)
-    groups[study.subjects] = model.groups
+    groups = model.subject_groups
     return by_group(
         model,
         lambda g: pd.DataFrame(wide[groups == g], columns=visits).corr("pearson", _FEWEST_PAIRS),

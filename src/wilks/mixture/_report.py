@@ -319,11 +319,8 @@ class Estimate(HasCriteria, _text.Displayed):
 
     def distinct_rows(self) -> tuple["pd.DataFrame", Floats]:
         """The rows that were fitted, in no particular order, and the weight of each."""
-        import pandas as pd
-
         rows, counts = self._sample.observed()
-        frame = pd.DataFrame(dict(enumerate(self._settings.block.decode(rows.T)))).infer_objects()
-        frame = frame.set_axis(list(self._sample.column_names), axis=1)
+        frame = self._settings.block.as_frame(rows.T, self._sample.column_names)
         return frame, np.ones(len(frame)) if counts is None else counts.copy()
 
     def _parameter_table(self, d: int) -> tuple[list[Any], Floats]:

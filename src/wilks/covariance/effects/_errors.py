@@ -48,7 +48,5 @@ def has_ample_subjects(solution: Solution) -> bool:
     if len(model.form.lower) > 2:
         counts = np.bincount(study.occasions.codes * len(model.group_labels) + model.groups)
     else:
-        groups = np.zeros(study.n_subjects, np.intp)
-        groups[study.subjects] = model.groups
-        counts = np.bincount(groups)
+        counts = np.bincount(model.subject_groups)
     return bool(counts[counts > 0].min() - len(solution.beta) >= _AMPLE_SUBJECTS * model.per_group)

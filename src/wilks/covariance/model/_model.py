@@ -111,6 +111,13 @@ class Model:
             starts.append(self.start(rho, self.study.variance * generator.lognormal(0, spread, m)))
         return np.array(starts)
 
+    @property
+    def subject_groups(self) -> Integers:
+        """Each subject's group."""
+        groups = np.zeros(self.study.n_subjects, np.intp)
+        groups[self.study.subjects] = self.groups
+        return groups
+
     def random_matrices(self, theta: Floats) -> list[Floats]:
         """Each block's matrix, in the basis `z`."""
         matrices = []

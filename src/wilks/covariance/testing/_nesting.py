@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wilks._arrays import Floats, Integers
+from wilks._arrays import Floats
 from wilks.covariance.dense._geometry import Face, face_at, generic_point, rank
 from wilks.covariance.dense._layout import M
 from wilks.covariance.model._model import Model
@@ -110,7 +110,7 @@ def _with_scaling(relation: Relation, pair: Pair, estimate: Floats) -> Relation:
     if pair.alternative.rank == pair.null.rank or relation.statistic is None:
         return relation
     model = pair.alternative.model
-    sizes = np.bincount(_group_of_subject(model))
+    sizes = np.bincount(model.subject_groups)
     if sizes.sum() < _FEWEST_FOR_SCALING or np.median(sizes) < _FEWEST_IN_A_GROUP:
         note = "Too few subjects show the errors' tails, so the test takes the errors as normal."
         return relation if relation.exact is not None else replace(relation, notes=(note,))
@@ -134,12 +134,6 @@ def _with_scaling(relation: Relation, pair: Pair, estimate: Floats) -> Relation:
     return replace(relation, scaling=scaling)
 
 
-def _group_of_subject(model: Model) -> Integers:
-    groups = np.zeros(model.study.n_subjects, np.intp)
-    groups[model.study.subjects] = model.groups
-    return groups
-
-
 def _adds_one_variance(null: Model, alternative: Model) -> bool:
     sizes = [
         (len(m.form.lower), len(m.bounds[0]), m.form.exchangeable) for m in (null, alternative)
@@ -159,7 +153,7 @@ def _doubt(pair: Pair, df: int, face: Face) -> str | None:
     of_subject[study.subjects] = study.design.matrix
     between = int((of_subject[study.subjects] == study.design.matrix).all(axis=0).sum())
     shares = np.minimum(np.bincount(study.subjects) / visits, 1)
-    subjects = np.bincount(_group_of_subject(model), shares).min()
+    subjects = np.bincount(model.subject_groups, shares).min()
     if subjects < max(
         10 * np.sqrt(df) * (visits + between), _FEWEST_FOR_CHI_BAR * bool(face.constrained)
     ):

@@ -5,7 +5,7 @@ laid out as its compiled family likes.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -84,6 +84,10 @@ class Block(ABC):
         """How many columns that model covers."""
         return self.d
 
+    def split(self, values: Floats) -> Iterator[tuple["Block", list[int], Floats]]:
+        """Itself, or the blocks that it is a product of: each with its columns and its values."""
+        yield self, list(range(self.d)), values
+
     @property
     def exchangeable(self) -> bool:
         """Whether the components are alike, so that their order means nothing."""
@@ -123,6 +127,13 @@ class Block(ABC):
     def decode(self, columns: Floats) -> list[Any]:
         """Simulated columns (d, n), with NaN for gaps, in the caller's labels and types."""
         return list(columns)
+
+    def as_frame(self, columns: Floats, names: Sequence[Hashable] | None) -> Any:
+        """The same as a data frame."""
+        import pandas as pd
+
+        frame = pd.DataFrame(dict(enumerate(self.decode(columns)))).infer_objects()
+        return frame if names is None else frame.set_axis(list(names), axis=1)
 
     def as_data(self, columns: Floats, names: Sequence[Hashable] | None) -> Any:
         """The same as one array: (n, d), or (n,) for one column."""

@@ -16,7 +16,6 @@ from wilks.mixture._model import Settings
 from wilks.mixture.blocks.base import Block, Parameters
 from wilks.mixture.blocks.gaussian import models
 from wilks.mixture.blocks.gaussian.block import GaussianBlock, join
-from wilks.mixture.blocks.product.block import ProductBlock
 from wilks.mixture.core._curves import Curves
 from wilks.mixture.core._margins import Margins
 from wilks.mixture.core._rows import MISSING
@@ -109,8 +108,7 @@ def _normal_parts(
     block: Block, values: Floats
 ) -> Iterator[tuple[GaussianBlock, list[int], Floats]]:
     """Each with its columns and a view of its values."""
-    whole = [(block, list(range(block.d)), values)]
-    for part, columns, own in block.split(values) if isinstance(block, ProductBlock) else whole:
+    for part, columns, own in block.split(values):
         if isinstance(part, GaussianBlock):
             yield part, columns, own
 

@@ -16,7 +16,6 @@ from wilks.mixture._simulation import build_simulator
 from wilks.mixture._solve import Solver
 from wilks.mixture.blocks.base import Parameters
 from wilks.mixture.blocks.gaussian.block import GaussianBlock
-from wilks.mixture.blocks.product.block import ProductBlock
 from wilks.mixture.blocks.student.block import StudentBlock
 from wilks.mixture.components import Normal
 from wilks.mixture.data._sample import Sample
@@ -31,13 +30,10 @@ _RIDGE = 1e-6
 
 def own_skews(sample: Sample, settings: Settings, null: Parameters) -> MarginPlan | None:
     """The plan, if `margins` is "auto" and some columns are jointly skew-t."""
-    block, values, k = settings.block, null.values.copy(), len(null.weights)
-    whole = [(block, list(range(block.d)), values)]
+    values, k = null.values.copy(), len(null.weights)
     parts = [
         (part, columns, own)
-        for part, columns, own in (
-            block.split(values) if isinstance(block, ProductBlock) else whole
-        )
+        for part, columns, own in settings.block.split(values)
         if isinstance(part, StudentBlock) and part.skewed and part.d > 1
     ]
     if settings.margins != "auto" or not parts:

@@ -9,15 +9,14 @@ from libc.string cimport memset
 import numpy as np
 
 from wilks._compiled.arena cimport Arena
-from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport copy
 from wilks._compiled.streams cimport Stream
+from wilks.mixture.blocks.univariate._steps cimport normalise_rows
 from wilks.mixture.core._family cimport COST, FLAGS, TILE, WEIGHT, WEIGHTED
 from wilks.mixture.core._rows cimport is_missing, padded
 
 cdef enum:
     HEADER = WEIGHT + 1
-    PIECE = 256 * TILE  # rows between looks for an interrupt
 
 
 cdef class Product(Family):
@@ -150,19 +149,8 @@ cdef class Product(Family):
         return self.normalise(scratch, TILE, k, count, NULL, options)
 
     cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil:
-        cdef Py_ssize_t n = self.rows.n, first = 0, count
-        cdef const double* frequency = self.rows.frequency
-        cdef double loglik = 0.0
-        self.joint_logs(theta, k, 0, n, self.pitch, self.shares)
-        while first < n:
-            count = min(<Py_ssize_t>PIECE, n - first)
-            spend(&self.work_done, 20.0 * count * k)
-            loglik += self.normalise(
-                self.shares + first, self.pitch, k, count, frequency + first if frequency else NULL,
-                WEIGHTED if frequency else 0,
-            )
-            first += count
-        return loglik
+        self.joint_logs(theta, k, 0, self.rows.n, self.pitch, self.shares)
+        return normalise_rows(self, self.normalise, self.shares, self.pitch, k, 0.0)
 
     cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) except -1 nogil:
         cdef Py_ssize_t f, i, j, n = self.rows.n

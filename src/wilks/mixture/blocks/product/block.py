@@ -149,10 +149,7 @@ class ProductBlock(Block):
 
     def as_data(self, columns: Floats, names: Sequence[Hashable] | None) -> Any:
         """A data frame, since the columns differ in type."""
-        import pandas as pd
-
-        frame = pd.DataFrame(dict(enumerate(self.decode(columns)))).infer_objects()
-        return frame if names is None else frame.set_axis(list(names), axis=1)
+        return self.as_frame(columns, names)
 
     def _product(self, families: Sequence[Family], k: int) -> Family:
         columns = [

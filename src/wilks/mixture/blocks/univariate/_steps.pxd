@@ -20,6 +20,9 @@ ctypedef double (*Normaliser)(
 
 
 cdef int look_for_interrupt(time_t* last_look) except -1 nogil
+cdef double normalise_rows(
+    Family family, Normaliser normalise, double* logs, Py_ssize_t pitch, Py_ssize_t k, double loglik
+) except? -1 nogil
 
 
 cdef class Univariate(Family):

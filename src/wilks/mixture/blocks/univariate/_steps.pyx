@@ -34,6 +34,23 @@ cdef int look_for_interrupt(time_t* last_look) except -1 nogil:
     return 0
 
 
+cdef double normalise_rows(
+    Family family, Normaliser normalise, double* logs, Py_ssize_t pitch, Py_ssize_t k, double loglik
+) except? -1 nogil:
+    """Turn the `logs` of all the family's rows into shares; add their log-likelihood to `loglik`."""
+    cdef Py_ssize_t n = family.rows.n, first = 0, count
+    cdef const double* frequency = family.rows.frequency
+    while first < n:
+        count = min(<Py_ssize_t>PIECE, n - first)
+        spend(&family.work_done, 20.0 * count * k)
+        loglik += normalise(
+            logs + first, pitch, k, count, frequency + first if frequency else NULL,
+            WEIGHTED if frequency else 0,
+        )
+        first += count
+    return loglik
+
+
 cdef class Univariate(Family):
     """Slot j holds component j of the list. Arrays by slot are (k, columns * width)."""
 
@@ -124,21 +141,11 @@ cdef class Univariate(Family):
         return self.normalise(scratch, TILE, k, count, NULL, options)
 
     cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil:
-        cdef Py_ssize_t n = self.rows.n, first = 0, count, j
-        cdef const double* frequency = self.rows.frequency
-        cdef double loglik = self.base_total
+        cdef Py_ssize_t n = self.rows.n, j
         self.joint_logs(theta, k, 0, n, False, self.pitch, self.shares)
         for j in range(0 if self.one_base else k):
             add_scaled(self.bases + j * self.pitch, 1.0, n, self.shares + j * self.pitch)
-        while first < n:
-            count = min(<Py_ssize_t>PIECE, n - first)
-            spend(&self.work_done, 20.0 * count * k)
-            loglik += self.normalise(
-                self.shares + first, self.pitch, k, count, frequency + first if frequency else NULL,
-                WEIGHTED if frequency else 0,
-            )
-            first += count
-        return loglik
+        return normalise_rows(self, self.normalise, self.shares, self.pitch, k, self.base_total)
 
     cdef int add_logs(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, Py_ssize_t pitch,
