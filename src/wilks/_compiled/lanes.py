@@ -5,7 +5,9 @@ A `Lanes` value is a fixed number of rows, each of `WIDTH` doubles. That follows
 of every row; a number, or a value with one row, is broadcast. Row counts are compile-time
 constants and loops over rows are unrolled here, which keeps values in registers.
 
-Memory is a float64 pointer or contiguous array, and an offset. Nothing checks bounds.
+Memory is a float64 pointer or contiguous array, and an offset. Nothing checks bounds. Float32
+memory gives `Singles`, whose rows have twice the lanes. They have arithmetic but no masks, and
+their totals are doubles.
 """
 
 import functools
@@ -22,7 +24,6 @@ from wilks._compiled.registers import WIDTH as WIDTH
 
 _DOUBLE = ir.DoubleType()
 _ROW = ir.VectorType(_DOUBLE, WIDTH)
-_BITS = ir.VectorType(ir.IntType(64), WIDTH)
 _INDEX = ir.IntType(32)
 _FUSE = ("contract",)
 _intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True)
@@ -31,7 +32,7 @@ _intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True)
 class Lanes(types.Type):  # type: ignore[misc]
     """Rows of `WIDTH` doubles."""
 
-    row_type = _ROW
+    row_type, number = _ROW, types.float64
 
     def __init__(self, rows: int) -> None:
         self.rows = rows
@@ -44,7 +45,14 @@ class Mask(Lanes):
     row_type = ir.VectorType(ir.IntType(1), WIDTH)
 
 
+class Singles(Lanes):
+    """Rows of 2 `WIDTH` single-precision numbers."""
+
+    row_type, number = ir.VectorType(ir.FloatType(), 2 * WIDTH), types.float32
+
+
 @register_model(Lanes)
+@register_model(Singles)
 @register_model(Mask)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Lanes) -> None:
@@ -55,15 +63,30 @@ def _shuffle(builder: Any, a: Any, b: Any, picks: Sequence[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.VectorType(_INDEX, len(picks))(list(picks)))
 
 
+def _row_of(number_type: Any) -> Any:
+    return _ROW if number_type == _DOUBLE else Singles.row_type
+
+
+def _precision(kinds: Sequence[Any]) -> type[Lanes]:
+    """What an operation on these values, or on this memory, gives."""
+    single = any(
+        isinstance(kind, Singles) or getattr(kind, "dtype", None) == types.float32 for kind in kinds
+    )
+    return Singles if single else Lanes
+
+
 def _splat(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(_ROW(ir.Undefined), number, _INDEX(0))
-    return _shuffle(builder, first, first, [0] * WIDTH)
+    row = _row_of(number.type)
+    first = builder.insert_element(row(ir.Undefined), number, _INDEX(0))
+    return _shuffle(builder, first, first, [0] * row.count)
 
 
-def _unpack(context: Any, builder: Any, kind: Any, value: Any) -> list[Any]:
+def _unpack(
+    context: Any, builder: Any, kind: Any, value: Any, number: Any = types.float64
+) -> list[Any]:
     if isinstance(kind, Lanes):
         return [builder.extract_value(value, row) for row in range(kind.rows)]
-    return [_splat(builder, context.cast(builder, value, kind, types.float64))]
+    return [_splat(builder, context.cast(builder, value, kind, number))]
 
 
 def _map_rows(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,7 +94,7 @@ def _map_rows(emit: Callable[..., Any]) -> Callable[..., Any]:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         arguments = [
-            _unpack(context, builder, kind, value)
+            _unpack(context, builder, kind, value, signature.return_type.number)
             for kind, value in zip(signature.args, values, strict=True)
         ]
         rows = [
@@ -86,7 +109,7 @@ def _map_rows(emit: Callable[..., Any]) -> Callable[..., Any]:
 def _broadcast(result: type[Lanes], *kinds: Any) -> Lanes | None:
     counts = {kind.rows for kind in kinds if isinstance(kind, Lanes)}
     if counts and len(counts - {1}) <= 1:
-        return result(max(counts))
+        return (_precision(kinds) if result is Lanes else result)(max(counts))
     return None
 
 
@@ -154,31 +177,36 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return result(mask, chosen, otherwise), _map_rows(lambda code, *rows: code.select(*rows))
 
 
+def _bits_of(row: Any) -> Any:
+    return ir.VectorType(ir.IntType(64 * WIDTH // row.type.count), row.type.count)
+
+
 @_intrinsic
 def shift_bits(_: Any, value: Any, places: Any) -> Any:
-    """Shift each lane's 64 bits left, or right where the constant `places` is negative."""
+    """Shift each lane's bits left, or right where the constant `places` is negative."""
     if not isinstance(places, types.IntegerLiteral):
         return None
-    amount = _BITS([abs(places.literal_value)] * WIDTH)
 
     def emit(builder: Any, row: Any, _: Any) -> Any:
         shift = builder.shl if places.literal_value > 0 else builder.lshr
-        return builder.bitcast(shift(builder.bitcast(row, _BITS), amount), _ROW)
+        bits = _bits_of(row)
+        amount = bits([abs(places.literal_value)] * bits.count)
+        return builder.bitcast(shift(builder.bitcast(row, bits), amount), row.type)
 
     return value(value, places), _map_rows(emit)
 
 
 def add_bits(a: Any, b: Any) -> Any:
-    """Add two values' bit patterns as 64-bit integers."""
+    """Add two values' bit patterns as integers."""
 
 
 def subtract_bits(a: Any, b: Any) -> Any:
-    """Subtract two values' bit patterns as 64-bit integers."""
+    """Subtract two values' bit patterns as integers."""
 
 
 def _on_bits(operation: str) -> Callable[..., Any]:
     return lambda code, *rows: code.bitcast(
-        getattr(code, operation)(*(code.bitcast(row, _BITS) for row in rows)), _ROW
+        getattr(code, operation)(*(code.bitcast(row, _bits_of(row)) for row in rows)), rows[0].type
     )
 
 
@@ -218,7 +246,7 @@ def _primitive(rows: int | None, kinds: Sequence[Any], emit: Callable[..., Any])
         result = emit(builder, *arguments)
         return context.get_dummy_value() if rows is None else cgutils.pack_array(builder, result)
 
-    return (types.void if rows is None else Lanes(rows))(*kinds), generate
+    return (types.void if rows is None else _precision(kinds)(rows))(*kinds), generate
 
 
 def _at(builder: Any, memory: Any, offset: Any, step: Any = None, count: int = 0) -> Any:
@@ -229,11 +257,12 @@ def _at(builder: Any, memory: Any, offset: Any, step: Any = None, count: int = 0
 
 
 def _load_row(builder: Any, address: Any) -> Any:
-    return builder.load(builder.bitcast(address, _ROW.as_pointer()), align=8)
+    row = _row_of(address.type.pointee)
+    return builder.load(builder.bitcast(address, row.as_pointer()), align=4)
 
 
 def _store_row(builder: Any, address: Any, row: Any) -> None:
-    builder.store(row, builder.bitcast(address, _ROW.as_pointer()), align=8)
+    builder.store(row, builder.bitcast(address, row.type.as_pointer()), align=4)
 
 
 @_intrinsic
@@ -281,6 +310,15 @@ def full(_: Any, value: Any, rows: Any) -> Any:
 
 
 @_intrinsic
+def zeros(_: Any, like: Any, rows: Any) -> Any:
+    """`rows` rows of zeros, in the precision of the memory `like`."""
+    if not isinstance(rows, types.IntegerLiteral):
+        return None
+    count, row = rows.literal_value, _precision([like]).row_type(None)
+    return _primitive(count, (like, rows), lambda *_: [row] * count)
+
+
+@_intrinsic
 def load(_: Any, memory: Any, offset: Any) -> Any:
     """One row: memory[offset : offset + WIDTH]."""
     return _primitive(
@@ -317,7 +355,8 @@ def store(_: Any, memory: Any, offset: Any, value: Any) -> Any:
 
     def emit(builder: Any, pointer: Any, start: Any, rows: list[Any]) -> None:
         for index, row in enumerate(rows):
-            _store_row(builder, _at(builder, pointer, start, start.type(WIDTH), index), row)
+            lanes = start.type(row.type.count)
+            _store_row(builder, _at(builder, pointer, start, lanes, index), row)
 
     return _primitive(None, (memory, offset, value), emit)
 
@@ -349,6 +388,22 @@ def fold_rows(_: Any, value: Any, rows: Any) -> Any:
     return _primitive(
         count, (value, rows), lambda code, x, _: [_sum(code, x[row::count]) for row in range(count)]
     )
+
+
+@_intrinsic
+def multiply_rows(_: Any, value: Any) -> Any:
+    """The product of all rows, as one row."""
+    return _primitive(1, (value,), lambda code, rows: [functools.reduce(code.fmul, rows)])
+
+
+@_intrinsic
+def largest_row(_: Any, value: Any) -> Any:
+    """The largest of all rows in each lane, as one row."""
+
+    def emit(builder: Any, rows: list[Any]) -> list[Any]:
+        return [functools.reduce(functools.partial(_pick(">"), builder), rows)]
+
+    return _primitive(1, (value,), emit)
 
 
 def _products(a: Any, b: Any, pairs: Sequence[tuple[int, int]]) -> Any:
@@ -422,15 +477,18 @@ def _totals(builder: Any, rows: Sequence[Any]) -> Any:
 
     Each round halves the number of rows, so eight sums cost seven additions, not 24.
     """
-    for _ in range(WIDTH.bit_length() - 1):
+    lanes = rows[0].type.count
+    for _ in range(lanes.bit_length() - 1):
         rows = [
             builder.fadd(
-                _shuffle(builder, a, b, range(0, 2 * WIDTH, 2)),
-                _shuffle(builder, a, b, range(1, 2 * WIDTH, 2)),
+                _shuffle(builder, a, b, range(0, 2 * lanes, 2)),
+                _shuffle(builder, a, b, range(1, 2 * lanes, 2)),
             )
             for a, b in zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
         ]
-    return rows[0]
+    if lanes == WIDTH:
+        return rows[0]
+    return builder.fpext(_shuffle(builder, rows[0], rows[0], range(WIDTH)), _ROW)
 
 
 @_intrinsic
