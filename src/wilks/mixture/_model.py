@@ -88,9 +88,15 @@ class Settings(Options):
         *,
         penalty: float = 0.0,
         workers: Workers | None = None,
+        rough: bool = False,
     ) -> tuple[Family, Search]:
-        """A family for up to k components, and a search of up to `n_starts` starts over it."""
-        family = self._whole(sample).family(sample, self, k, penalty, workers)
+        """A family for up to k components, and a search of up to `n_starts` starts over it.
+
+        If `rough`, the family is able to screen starts in single precision.
+        """
+        block = self._whole(sample)
+        family = block.family(sample, self, k, penalty, workers)
+        family.shortcut = block.shortcut(family, sample, workers, rough=rough)
         starts = self.starts(family, sample)
         return family, Search(family, starts, n_starts, self.max_iter, self.tol)
 

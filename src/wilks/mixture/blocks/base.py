@@ -15,7 +15,7 @@ from wilks._arrays import Booleans, Floats, Integers
 from wilks._compiled.threads import Workers
 from wilks.mixture._settings import MOST_COMPONENTS, Options, name_family
 from wilks.mixture.components import Binomial, Component
-from wilks.mixture.core._family import Family, Flag, Starts
+from wilks.mixture.core._family import Family, Flag, Shortcut, Starts
 from wilks.mixture.data._input import Columns, Table
 from wilks.mixture.data._sample import Role, Sample
 from wilks.mixture.errors.chart import Chart
@@ -162,6 +162,12 @@ class Block(ABC):
         self, sample: Sample, options: Options, k: int, penalty: float, workers: Workers | None
     ) -> Family:
         """The compiled family that fits up to k components."""
+
+    def shortcut(
+        self, family: Any, sample: Sample, workers: Workers | None, *, rough: bool
+    ) -> Shortcut | None:
+        """A faster E-step for that family on its own. If `rough`, it may use single precision."""
+        return None
 
     @abstractmethod
     def starts(self, family: Any, sample: Sample, options: Options) -> Starts:

@@ -38,11 +38,14 @@ cdef class EM:
     cdef double* leap
     cdef double* landing
     cdef double* information
+    cdef const Py_ssize_t[::1] free, written  # places in a record
 
     cdef int equip(self, Run* run) except -1
     cdef int begin(self, Run* run, Py_ssize_t k, bint feasible) except -1 nogil
     cdef int climb(self, Run* run, Py_ssize_t max_iter, double tolerance) except -1 nogil
+    cdef void keep(self, const double* theta, Run* run) noexcept nogil
     cdef double evaluate(self, Run* run, double* theta, double* image) except? -1 nogil
+    cdef int reassess(self, Run* run) except -1 nogil
     cdef int step(self, Run* run) except -1 nogil
     cdef bint coincide(self, const Run* a, const Run* b, double limit) noexcept nogil
     cdef double extrapolate(self, Run* run) except? -1 nogil

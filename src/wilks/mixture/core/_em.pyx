@@ -7,7 +7,7 @@ move with the parameters make EM itself non-monotone, so a run remembers its bes
 from libc.math cimport INFINITY, fabs, sqrt
 
 from wilks._compiled.linalg cimport copy
-from wilks.mixture.core._family cimport COST, FLAGS, WEIGHT
+from wilks.mixture.core._family cimport COST, FLAGS
 
 cdef enum:
     MOST_IDLE_CYCLES = 4
@@ -24,6 +24,7 @@ cdef class EM:
         self.spare = self.memory.take(4 * size)
         self.leap, self.landing = self.spare + size, self.spare + 2 * size
         self.information = self.spare + 3 * size
+        self.free, self.written = family.places(True), family.places(False)
 
     cdef int equip(self, Run* run) except -1:
         cdef Py_ssize_t size = self.family.capacity * self.family.record
@@ -46,6 +47,15 @@ cdef class EM:
             run.n_iter += 1
         return self.step(run)
 
+    cdef void keep(self, const double* theta, Run* run) noexcept nogil:
+        cdef Py_ssize_t record = self.family.record, i, j
+        if 4 * self.written.shape[0] > record:
+            copy(theta, run.k * record, run.best)
+            return
+        for j in range(run.k):
+            for i in range(self.written.shape[0]):
+                run.best[j * record + self.written[i]] = theta[j * record + self.written[i]]
+
     cdef double evaluate(self, Run* run, double* theta, double* image) except? -1 nogil:
         """The objective at a feasible `theta`. Its EM step goes to `image`."""
         cdef Py_ssize_t j, size = run.k * self.family.record
@@ -58,12 +68,24 @@ cdef class EM:
                 objective -= theta[j * self.family.record + COST]
             if objective > run.objective or run.objective == -INFINITY:
                 run.loglik, run.objective = loglik, objective
-                copy(theta, size, run.best)
+                self.keep(theta, run)
             if not self.family.maximize(theta, run.k, image):
                 return objective
             # The run was climbing an unbounded spike, so it begins again from `image`.
             run.objective = run.value = -INFINITY
             copy(image, size, theta)
+
+    cdef int reassess(self, Run* run) except -1 nogil:
+        """Evaluate a run again, after the E-step has become more exact."""
+        cdef Py_ssize_t n_iter = run.n_iter
+        cdef bint is_at_best = run.objective == run.value
+        run.objective, run.gain = -INFINITY, INFINITY
+        if not is_at_best:
+            copy(run.best, run.k * self.family.record, self.landing)
+            self.evaluate(run, self.landing, self.leap)
+        run.value = self.evaluate(run, run.current, run.following)
+        run.n_iter = n_iter
+        return 0
 
     cdef int step(self, Run* run) except -1 nogil:
         """One plain EM step."""
@@ -73,7 +95,7 @@ cdef class EM:
 
     cdef bint coincide(self, const Run* a, const Run* b, double limit) noexcept nogil:
         """Whether two runs are within `limit` squared standard errors, in any component order."""
-        cdef Py_ssize_t i, j, m, record = self.family.record
+        cdef Py_ssize_t i, j, m, place, record = self.family.record
         cdef double nearest, distance
         cdef const double* ours
         cdef const double* theirs
@@ -85,7 +107,8 @@ cdef class EM:
             ours, nearest = a.following + j * record, INFINITY
             for m in range(a.k):
                 theirs, distance = b.following + m * record, 0.0
-                for i in range(WEIGHT, WEIGHT + self.family.n_free):
+                for place in range(self.free.shape[0]):
+                    i = self.free[place]
                     distance += self.information[j * record + i] * (ours[i] - theirs[i]) ** 2
                 nearest = min(nearest, distance)
             limit -= nearest
@@ -95,11 +118,13 @@ cdef class EM:
 
     cdef double extrapolate(self, Run* run) except? -1 nogil:
         """Leap from the iterates `spare`, `current` and `following`; return the step length."""
-        cdef Py_ssize_t j, i, record = self.family.record, n_free = self.family.n_free
+        cdef Py_ssize_t j, i, place, record = self.family.record, n_free = self.free.shape[0]
+        cdef const Py_ssize_t* free = &self.free[0]
         cdef double first, second, speed = 0.0, curvature = 0.0, length
         self.family.metric(run.current, run.k, self.information)
         for j in range(run.k):
-            for i in range(j * record + WEIGHT, j * record + WEIGHT + n_free):
+            for place in range(n_free):
+                i = j * record + free[place]
                 first = run.current[i] - self.spare[i]
                 second = run.following[i] - run.current[i] - first
                 speed += self.information[i] * first * first
@@ -108,7 +133,8 @@ cdef class EM:
         while length > 1.01:
             for j in range(run.k):
                 self.leap[j * record + FLAGS] = run.following[j * record + FLAGS]
-                for i in range(j * record + WEIGHT, j * record + WEIGHT + n_free):
+                for place in range(n_free):
+                    i = j * record + free[place]
                     first = run.current[i] - self.spare[i]
                     second = run.following[i] - run.current[i] - first
                     self.leap[i] = self.spare[i] + length * (2.0 * first + length * second)

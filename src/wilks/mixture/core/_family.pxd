@@ -59,9 +59,26 @@ cdef inline double sum_shares(const double* shares, Py_ssize_t n) noexcept nogil
     return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7]
 
 
+cdef struct Label:
+    # Rows with the same edition are the same. Slot 0 is for all rows, and the rest for neighbourhoods.
+    Py_ssize_t edition, slot
+
+
+cdef class Family
+
+
+cdef class Shortcut:
+    cdef bint rough  # whether single precision will do
+
+    cdef double expect(self, Family family, const double* theta, Py_ssize_t k) except? -1 nogil
+
+
 cdef class Family:
     cdef Arena memory
     cdef RowSpan rows
+    cdef public Shortcut shortcut
+    cdef Label label
+    cdef Py_ssize_t n_editions
     cdef readonly Py_ssize_t d, capacity, record
     cdef readonly Py_ssize_t n_free
     cdef Py_ssize_t n_sums, kernel_offset, options, scratch_size
@@ -78,12 +95,14 @@ cdef class Family:
 
     cdef int allocate(self, size_t kernel, Py_ssize_t extra_scratch, workers) except -1
     cdef int load(self, RowSpan rows) except -1 nogil
+    cdef Label new_label(self, Py_ssize_t slot) noexcept nogil
     cdef int look_at(self, RowSpan rows) except -1 nogil
     cdef double sweep(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,
         Py_ssize_t options, double* sums, double* scratch,
     ) except? -1 nogil
     cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil
+    cdef double sum_rows(self, const double* theta, Py_ssize_t k) except? -1 nogil
     cdef Py_ssize_t worst_row(self, const double* theta, Py_ssize_t k) except -1 nogil
     cdef Py_ssize_t run_chunks(self, Scan scan, const double* theta, Py_ssize_t k) except -1 nogil
     cdef int run_share(

@@ -18,8 +18,13 @@ class Flag(IntFlag):
     COLLAPSED = ...
     SINGULAR = ...
 
+class Shortcut: ...
+
 class Family:
+    d: int
+    capacity: int
     n_free: int
+    shortcut: Shortcut | None
     def pack(
         self,
         weights: Floats,

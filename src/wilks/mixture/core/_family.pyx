@@ -4,7 +4,7 @@
 the methods from `start` on. An instance holds workspace, so each thread needs its own.
 """
 
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, NAN, isnan, log
 from libc.string cimport memset
 
 import numpy as np
@@ -35,6 +35,14 @@ cdef inline Py_ssize_t piece_size(Family family, Py_ssize_t k) noexcept nogil:
     return (MOST_WORK_UNINTERRUPTED // (k * (family.n_sums + 4) * TILE) + 1) * TILE
 
 
+cdef class Shortcut:
+    """A faster E-step that keeps something of the rows between passes."""
+
+    cdef double expect(self, Family family, const double* theta, Py_ssize_t k) except? -1 nogil:
+        """As the family's own; or NaN, which leaves this pass to that."""
+        return NAN
+
+
 cdef class Family:
     cdef int allocate(self, size_t kernel, Py_ssize_t extra_scratch, workers) except -1:
         """For a subclass to call once it has set the sizes."""
@@ -49,13 +57,16 @@ cdef class Family:
 
     cdef int load(self, RowSpan rows) except -1 nogil:
         """Work on these rows from now on."""
-        self.rows = rows
+        self.rows, self.label = rows, self.new_label(0)
         return 0
+
+    cdef Label new_label(self, Py_ssize_t slot) noexcept nogil:
+        self.n_editions += 1
+        return Label(self.n_editions, slot)
 
     cdef int look_at(self, RowSpan rows) except -1 nogil:
         """As much of `load` as it takes to evaluate these rows."""
-        self.rows = rows
-        return 0
+        return Family.load(self, rows)
 
     def pack(self, weights, values, flags=0, logits=None):
         """Prepared parameters (k, record), from each component's weight and other free numbers.
@@ -71,6 +82,10 @@ cdef class Family:
         """The reverse of `pack`."""
         values = theta[:, WEIGHT + 1:WEIGHT + self.n_free].copy()
         return theta[:, <int>WEIGHT].copy(), values, theta[:, <int>FLAGS].astype(np.int64), values[:, :0]
+
+    def places(self, bint free):
+        """The places in a record that are ever written; or only those of the free parameters."""
+        return np.arange(WEIGHT, WEIGHT + self.n_free) if free else np.arange(self.record)
 
     cdef double sweep(
         self, const double* theta, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count,
@@ -88,6 +103,10 @@ cdef class Family:
 
     cdef double expect(self, const double* theta, Py_ssize_t k) except? -1 nogil:
         """The E-step: fill `sums` and return the log-likelihood."""
+        cdef double loglik = NAN if self.shortcut is None else self.shortcut.expect(self, theta, k)
+        return self.sum_rows(theta, k) if isnan(loglik) else loglik
+
+    cdef double sum_rows(self, const double* theta, Py_ssize_t k) except? -1 nogil:
         cdef Py_ssize_t count = k * self.n_sums, chunks, chunk
         if self.rows.n <= FEWEST_ROWS_IN_CHUNK and self.rows.n * count < MOST_WORK_UNINTERRUPTED:
             spend(&self.work_done, work_of(self, self.rows.n, k))

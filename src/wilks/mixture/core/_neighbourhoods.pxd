@@ -1,10 +1,11 @@
 from wilks._compiled.arena cimport Arena
-from wilks.mixture.core._family cimport Family
+from wilks.mixture.core._family cimport Family, Label
 from wilks.mixture.core._rows cimport RowSpan
 
 
 cdef struct Neighbourhood:
     RowSpan rows
+    Label label
     double offset  # added to the objective on these rows, it gives that of the whole mixture
     Py_ssize_t k
     char* members  # whether each component of the base belongs
@@ -14,6 +15,7 @@ cdef class Neighbourhoods:
     cdef Family family
     cdef Arena memory, storage
     cdef RowSpan whole
+    cdef Label whole_label
     cdef Py_ssize_t k, n_rows, room, used
     cdef const Neighbourhood* visited
     cdef Neighbourhood* neighbourhoods

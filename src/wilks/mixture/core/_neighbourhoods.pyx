@@ -41,7 +41,7 @@ cdef class Neighbourhoods:
         cdef Py_ssize_t record = self.family.record, j, m, n_neighbourhoods = 0
         cdef Neighbourhood* neighbourhood
         cdef double weight, least
-        self.whole, self.k, self.used = self.family.rows, k, 0
+        self.whole, self.whole_label, self.k, self.used = self.family.rows, self.family.label, k, 0
         copy(base, k * record, self.base)
         self.measure_overlaps()
         for j in range(k):
@@ -109,6 +109,7 @@ cdef class Neighbourhoods:
         memset(x, 0, stride * (d + 1) * sizeof(double))
         # With the whole total, weights and sizes keep their meaning.
         neighbourhood.rows = RowSpan(x, x + d * stride, count, d, stride, self.whole.total, self.whole.responses)
+        neighbourhood.label = self.family.new_label(1 + (neighbourhood - self.neighbourhoods))
         own, shared = 0, own
         for i in range(n):
             if self.weights[i] > 1.0 - NEGLIGIBLE:
@@ -156,9 +157,11 @@ cdef class Neighbourhoods:
             return 0
         self.visited = neighbourhood
         self.family.hold(self.base, self.k if neighbourhood else 0, neighbourhood.members if neighbourhood else NULL)
-        return self.family.load(neighbourhood.rows if neighbourhood else self.whole)
+        self.family.load(neighbourhood.rows if neighbourhood else self.whole)
+        self.family.label = neighbourhood.label if neighbourhood else self.whole_label
+        return 0
 
     cdef int reset(self) except -1 nogil:
         """Leave any neighbourhood where an interrupt stranded the family, but keep the rows that it has now."""
-        self.whole = self.family.rows
+        self.whole, self.whole_label = self.family.rows, self.family.label
         return self.visit(NULL)

@@ -36,7 +36,7 @@ _WEIGHTED = int(Constant.WEIGHTED)
 
 # Rows of lanes in flight at once, to hide the latency of the exponential.
 _DEPTH = 16 // WIDTH
-_STEP = _DEPTH * WIDTH
+STEP = _DEPTH * WIDTH
 
 _MEMORY, _SIZE = types.CPointer(types.float64), types.intp
 SWEEP = types.float64(
@@ -52,14 +52,14 @@ def _at(memory: Any, offset: int) -> Any:
 @jit(inline=True)
 def _exponentiate(scratch: Any, pitch: int, k: int, size: int, tops: Any, densities: Any) -> None:
     """Replace each term by 2^(term - top), for the row's largest; `densities` are their sums."""
-    for row in range(0, size, _STEP):
+    for row in range(0, size, STEP):
         top = _at(scratch, row)
         for j in range(1, k):
             top = maximum(_at(scratch, j * pitch + row), top)
         store(tops, row, top)
         store(densities, row, full(0.0, _DEPTH))
     for j in range(k):
-        for row in range(0, size, _STEP):
+        for row in range(0, size, STEP):
             term = full(1.0, _DEPTH)
             if k > 1:
                 term = exp2(_at(scratch, j * pitch + row) - _at(tops, row))
@@ -74,7 +74,7 @@ def _in_steps(scratch: Any, pitch: int, k: int, size: int, frequency: Any, optio
     _exponentiate(scratch, pitch, k, size, tops, densities)
     logs, places, factors = full(0.0, _DEPTH), lane_numbers(_DEPTH), tops
     if options & (PER_ROW | _WEIGHTED):
-        for row in range(0, size, _STEP):
+        for row in range(0, size, STEP):
             count = _at(frequency, row) if options & _WEIGHTED else full(1.0, _DEPTH)
             factor, log_density = count, _at(tops, row) * LOG_2
             if k > 1:  # A block of a product asks for one component at a time.
@@ -84,18 +84,18 @@ def _in_steps(scratch: Any, pitch: int, k: int, size: int, frequency: Any, optio
                 store(scratch, k * pitch + row, log_density)
             logs += where(places < size, count * log_density, 0.0)
             store(factors, row, where(places < size, factor, 0.0))
-            places += _STEP
+            places += STEP
     else:
         # Each density lies in [1, k], so a tile's product cannot overflow and needs one logarithm.
         product = full(1.0, _DEPTH)
-        for row in range(0, size, _STEP):
+        for row in range(0, size, STEP):
             logs += where(places < size, _at(tops, row), 0.0)
             product *= where(places < size, _at(densities, row), 1.0)
             store(factors, row, where(places < size, 1.0 / _at(densities, row), 0.0))
-            places += _STEP
+            places += STEP
         logs = logs * LOG_2 + log(product)
     for j in range(k):
-        for row in range(0, size, _STEP):
+        for row in range(0, size, STEP):
             store(scratch, j * pitch + row, _at(scratch, j * pitch + row) * _at(factors, row))
     return total(logs)
 
@@ -106,7 +106,7 @@ def _at_once(scratch: Any, pitch: int, k: int, size: int, frequency: Any, option
     logs = full(0.0, _DEPTH)
     # Each factor lies in [1, k], so a tile's product cannot overflow and needs one logarithm.
     product = full(1.0, _DEPTH)
-    for row in range(0, size, _STEP):
+    for row in range(0, size, STEP):
         # The largest term is 2^0. Trading its place with slot 0 saves one exponential.
         top = _at(scratch, row)
         first = top

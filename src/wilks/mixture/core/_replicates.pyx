@@ -226,6 +226,7 @@ cdef class Comparison:
         cdef RowSpan* drawn = &simulator.drawn.table
         cdef Rows distinct = empty_rows(min(most_distinct, drawn.n), drawn.d, True)
         cdef Stream stream
+        self.null.screens_roughly = self.alternative.screens_roughly = True
         self.alternative.expect_rows(drawn.n, drawn.d)
         if self.null_starts is not None:
             self.null.expect_rows(drawn.n, drawn.d)

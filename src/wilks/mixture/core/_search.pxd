@@ -14,6 +14,7 @@ cdef class Search:
     cdef Py_ssize_t n_runs, room, max_iter, first_passes
     cdef Py_ssize_t n_started, n_finished, n_at_optimum
     cdef double tol, loose_tol
+    cdef bint screens_roughly
 
     cdef double* blank(self) noexcept nogil
     cdef int enter(
@@ -28,6 +29,7 @@ cdef class Search:
     cdef int race(self) except -1 nogil
     cdef int advance(self, Py_ssize_t keep, Py_ssize_t passes, double tol) except -1 nogil
     cdef int screen(self, const double* base, Py_ssize_t k, Py_ssize_t n_starts) except -1 nogil
+    cdef bint roughen(self, bint rough) noexcept nogil
     cdef int finish(self) except -1 nogil
     cdef int refine(self, const double* theta, Py_ssize_t k) except -1 nogil
     cdef int grow(

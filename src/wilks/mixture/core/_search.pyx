@@ -202,6 +202,13 @@ cdef class Search:
         self.rank()
         return 0
 
+    cdef bint roughen(self, bint rough) noexcept nogil:
+        """Allow or forbid single precision. Returns whether it was allowed."""
+        if self.family.shortcut is None:
+            return False
+        self.family.shortcut.rough, rough = rough, self.family.shortcut.rough
+        return rough
+
     cdef int finish(self) except -1 nogil:
         """Run the winner to the full tolerance, retry it, and put its components in order."""
         cdef Py_ssize_t i, j, k = self.runs[0].k, record = self.family.record
@@ -213,6 +220,9 @@ cdef class Search:
             self.n_finished += self.runs[i].n_merged
             if self.runs[0].objective - self.runs[i].objective < SAME_OPTIMUM:
                 self.n_at_optimum += self.runs[i].n_merged
+        if self.roughen(False):
+            self.em.reassess(&self.runs[0])
+            self.n_runs = 1
         self.advance(1, self.max_iter, self.tol)
         for _ in range(self.starts.n_rounds if self.runs[0].converged else 0):
             before = self.runs[0].objective
@@ -238,6 +248,7 @@ cdef class Search:
     cdef int refine(self, const double* theta, Py_ssize_t k) except -1 nogil:
         """One run from `theta`, which for one component may be NULL."""
         self.n_runs = self.n_started = 0
+        self.roughen(False)
         self.neighbourhoods.reset()
         if theta:
             copy(theta, k * self.family.record, self.blank())
@@ -255,6 +266,7 @@ cdef class Search:
         cdef RowSpan every_row = self.family.rows, some_rows
         self.n_runs = self.n_started = 0
         self.neighbourhoods.reset()
+        self.roughen(self.screens_roughly)
         if n_starts and every_row.n > 2 * MOST_ROWS_SCREENED:
             self.sample.thin(&every_row)
             some_rows = self.sample.table

@@ -52,9 +52,11 @@ class ComponentTest:
         if self._margins is not None or size == self.k:
             null_starts = [self.null_settings.starts_for(k) for k in range(size + 1)]
         family, null = self.null_settings.search(
-            sample, size, max(null_starts or [1]), penalty=penalty
+            sample, size, max(null_starts or [1]), penalty=penalty, rough=True
         )
-        _, alternative = self.settings.search(sample, self.k, max(n_starts), penalty=penalty)
+        _, alternative = self.settings.search(
+            sample, self.k, max(n_starts), penalty=penalty, rough=True
+        )
         return Comparison(null, alternative, n_starts, null_starts), family.pack(
             *self.null.parameters
         )

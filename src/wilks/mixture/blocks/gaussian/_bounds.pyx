@@ -12,9 +12,10 @@ from wilks._compiled.linalg cimport (
     set_diagonal, unwhiten, whiten, whiten_with_ridge, whitened_trace,
 )
 from wilks.mixture.core._family cimport (
-    COLLAPSED, COST, ON_RATIO, ON_SCALE_FLOOR, ON_SIZE_FLOOR, UNSEEN, WAIVED, WEIGHT, flagged,
+    COLLAPSED, COST, FLAGS, ON_RATIO, ON_SCALE_FLOOR, ON_SIZE_FLOOR, UNSEEN, WAIVED, WEIGHT, flagged,
     raise_flag, size_factor,
 )
+from wilks.mixture.blocks.gaussian._matrices cimport add_matrix, copy_matrix, scale_matrix
 from wilks.mixture.blocks.gaussian._record cimport covariance_of, mean_of, record_size, whitener_of
 from wilks.mixture.blocks.gaussian._shapes cimport relative_trace, spend_on_matrix
 
@@ -96,9 +97,9 @@ cdef class Bounds:
 
     cdef void pool(self, const double* theta, Py_ssize_t k) noexcept nogil:
         cdef Py_ssize_t j, d = self.d
-        copy(self.held, d * d, self.pooled)
+        copy_matrix(self.held, d, self.shapes.diagonal, self.pooled)
         for j in range(k):
-            add_scaled(covariance_of(theta), theta[<int>WEIGHT], d * d, self.pooled)
+            add_matrix(covariance_of(theta), theta[<int>WEIGHT], d, self.shapes.diagonal, self.pooled)
             theta += record_size(d)
 
     cdef bint clearly_met(self, const double* theta, Py_ssize_t k, double n) except -1 nogil:
@@ -141,10 +142,15 @@ cdef class Bounds:
         cdef double* own
         cdef const double* floor
         for j in range(k):
-            own, floor = out + j * record, self.floor_of(out, k, j)
+            own = out + j * record
+            if j and self.shapes.equal:
+                copy_matrix(scatters, self.d, self.shapes.diagonal, scatters + j * area)
+                raise_flag(own, <int>out[<int>FLAGS] & ON_SCALE_FLOOR)
+                continue
             # A shared shape lends a thin component what its own scatter lacks.
             if not self.shapes.shape_varies:
-                copy(covariance_of(own), area, scatters + j * area)
+                copy_matrix(covariance_of(own), self.d, self.shapes.diagonal, scatters + j * area)
+            floor = self.floor_of(out, k, j)
             if self.has_scale_floor and not self.above(covariance_of(own), floor):
                 self.clip(scatters + j * area, floor)
                 raise_flag(own, ON_SCALE_FLOOR)
@@ -211,11 +217,11 @@ cdef class Bounds:
                 self.factors[j] = max(self.factors[j], unseen_factor())
             raised += own[<int>WEIGHT] * self.factors[j]
             if flagged(own, ON_SCALE_FLOOR):
-                add_scaled(self.floor_of(out, k, j), own[<int>WEIGHT], area, self.pooled)
+                add_matrix(self.floor_of(out, k, j), own[<int>WEIGHT], d, True, self.pooled)
         for j in range(k):
             own, scatter = out + j * record, scatters + j * area
             rows = n * own[<int>WEIGHT]
-            scale(self.pooled, self.factors[j] / (1.0 - min(raised, 0.5)), area, self.floor)
+            scale_matrix(self.pooled, self.factors[j] / (1.0 - min(raised, 0.5)), d, self.shapes.diagonal, self.floor)
             degenerate = flagged(own, ON_SCALE_FLOOR)
             if self.above(scatter if degenerate else covariance_of(own), self.floor):
                 continue
@@ -322,7 +328,7 @@ cdef class Bounds:
                 for j in range(k):
                     matrix = covariance_of(theta + j * record)
                     compose(self.bases + j * d * d, self.values + j * d, d, matrix)
-        for j in range(k if self.has_scale_floor else 0):
+        for j in range((1 if self.shapes.equal else k) if self.has_scale_floor else 0):
             matrix, floor = covariance_of(theta + j * record), self.floor_of(theta, k, j)
             if self.above(matrix, floor):
                 continue

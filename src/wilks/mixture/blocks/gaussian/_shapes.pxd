@@ -13,6 +13,7 @@ cdef class Shapes:
     cdef double* turned
     cdef double* bases
     cdef double* values
+    cdef double* volumes
     cdef double* pooled
     cdef double* work
 
@@ -25,7 +26,7 @@ cdef class Shapes:
 cdef inline int spend_on_matrix(Shapes shapes, Py_ssize_t d) except -1 nogil:
     """Count the work of one factorisation, so that a wide M-step can be interrupted."""
     if d > 16:
-        spend(&shapes.work_done, 10.0 * d * d * (1 if shapes.diagonal else d))
+        spend(&shapes.work_done, 10.0 * d * (1 if shapes.diagonal else d * d))
     return 0
 
 

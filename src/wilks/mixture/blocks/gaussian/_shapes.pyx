@@ -10,9 +10,10 @@ from libc.math cimport exp, sqrt
 
 from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport (
-    add_scaled, compose, congruence, copy, eigen, eigen_work, log_determinant, rotate_rows,
-    rotate_symmetric, scale, set_diagonal, whiten, whiten_with_ridge,
+    add_scaled, compose, congruence, eigen, eigen_work, log_determinant, rotate_rows,
+    rotate_symmetric, set_diagonal, whiten_with_ridge,
 )
+from wilks.mixture.blocks.gaussian._matrices cimport add_matrix, copy_matrix, scale_matrix, whiten_matrix
 from wilks.mixture.blocks.gaussian._record cimport covariance_of, log_det_of, record_size
 
 
@@ -20,14 +21,13 @@ cdef inline void spread_diagonal(
     const double* values, Py_ssize_t step, Py_ssize_t d, double* out
 ) noexcept nogil:
     cdef Py_ssize_t i
-    set_diagonal(0.0, d, out)
     for i in range(d):
         out[i * d + i] = values[i * step]
 
 
 cdef inline void factor(double* matrix, Py_ssize_t d, bint diagonal, double* whitener) noexcept nogil:
     """`whiten_with_ridge`, inline for a small matrix that needs no ridge."""
-    if d > 5 or not whiten(matrix, d, diagonal, 1e-14, whitener):
+    if d > 5 and not diagonal or not whiten_matrix(matrix, d, diagonal, whitener):
         whiten_with_ridge(matrix, d, diagonal, whitener)
 
 
@@ -46,7 +46,7 @@ cdef class Shapes:
         self.matrices = self.memory.take(capacity * d * d)
         self.turned = self.memory.take(capacity * d * d)
         self.bases = self.memory.take(capacity * d * d)
-        self.values = self.memory.take(d)
+        self.values, self.volumes = self.memory.take(d), self.memory.take(capacity)
         self.pooled = self.memory.take(d * d)
         self.work = self.memory.take(eigen_work(d))
 
@@ -60,24 +60,26 @@ cdef class Shapes:
         """
         # With d a constant the C compiler unrolls the loops.
         if self.d == 1:
-            return update(self, scatters, sizes, theta, k, 1, out)
+            return update(self, scatters, sizes, theta, k, 1, True, out)
+        if self.diagonal:
+            return update(self, scatters, sizes, theta, k, self.d, True, out)
         if self.d == 2:
-            return update(self, scatters, sizes, theta, k, 2, out)
+            return update(self, scatters, sizes, theta, k, 2, False, out)
         if self.d == 3:
-            return update(self, scatters, sizes, theta, k, 3, out)
+            return update(self, scatters, sizes, theta, k, 3, False, out)
         if self.d == 4:
-            return update(self, scatters, sizes, theta, k, 4, out)
+            return update(self, scatters, sizes, theta, k, 4, False, out)
         if self.d == 5:
-            return update(self, scatters, sizes, theta, k, 5, out)
-        return update(self, scatters, sizes, theta, k, self.d, out)
+            return update(self, scatters, sizes, theta, k, 5, False, out)
+        return update(self, scatters, sizes, theta, k, self.d, False, out)
 
 
 cdef inline int update(
     Shapes shapes, const double* scatters, const double* sizes, const double* theta, Py_ssize_t k,
-    Py_ssize_t d, double* out,
+    Py_ssize_t d, bint diagonal, double* out,
 ) except -1 nogil:
     cdef Py_ssize_t area = d * d, record = record_size(d), i, j
-    cdef bint rotates = k > 1 and (shapes.common_axes or shapes.own_axes)
+    cdef bint rotates = k > 1 and not diagonal and (shapes.common_axes or shapes.own_axes)
     cdef double* matrix
     cdef double trace
     if rotates and shapes.common_axes:
@@ -88,13 +90,14 @@ cdef inline int update(
     for j in range(k):
         spend_on_matrix(shapes, d)
         matrix = shapes.matrices + j * area
-        if shapes.spherical:
+        if diagonal and shapes.spherical:
             trace = 0.0
             for i in range(d):
                 trace += scatters[j * area + i * d + i]
-            set_diagonal(trace / d, d, matrix)
+            trace /= d
+            spread_diagonal(&trace, 0, d, matrix)
         elif not rotates:
-            copy(scatters + j * area, area, matrix)
+            copy_matrix(scatters + j * area, d, diagonal, matrix)
         elif shapes.own_axes:
             eigen(
                 scatters + j * area, d, shapes.warm, shapes.bases + j * area, shapes.values, shapes.work
@@ -103,7 +106,10 @@ cdef inline int update(
         else:
             congruence(shapes.bases, scatters + j * area, d, shapes.work, shapes.turned + j * area)
             spread_diagonal(shapes.turned + j * area, d + 1, d, matrix)
-    share(shapes, sizes, theta, k, d, shapes.diagonal or rotates)
+    if diagonal or rotates:
+        share(shapes, sizes, theta, k, d, True)
+    else:
+        share(shapes, sizes, theta, k, d, False)
     if rotates and shapes.common_axes:
         turn_common_axes(shapes, sizes, k, d)
         for j in range(k):
@@ -118,7 +124,7 @@ cdef inline int update(
                 shapes.values[i] = shapes.matrices[j * area + i * d + i]
             compose(shapes.bases + (j * area if shapes.own_axes else 0), shapes.values, d, matrix)
         else:
-            copy(shapes.matrices + j * area, area, matrix)
+            copy_matrix(shapes.matrices + j * area, d, diagonal, matrix)
 
 
 cdef inline int share(
@@ -137,17 +143,20 @@ cdef inline int share(
             matrix = shapes.matrices + j * area
             spend_on_matrix(shapes, d)
             factor(matrix, d, diagonal, shapes.work)
-            volume = exp(log_determinant(shapes.work, d) / d)
-            scale(matrix, 1.0 / volume, area, matrix)
-            shared += sizes[j] * volume / total
-        scale(shapes.matrices, shared, k * area, shapes.matrices)
+            shapes.volumes[j] = exp(log_determinant(shapes.work, d) / d)
+            shared += sizes[j] * shapes.volumes[j]
+        for j in range(k):
+            matrix = shapes.matrices + j * area
+            scale_matrix(matrix, shared / (total * shapes.volumes[j]), d, diagonal, matrix)
         return 0
-    set_diagonal(0.0, d, shapes.pooled)
     for j in range(k):
         volume = 1.0
         if shapes.volume_varies:
             volume = exp(log_det_of(theta + j * record_size(d), d)[0] / d)
-        add_scaled(shapes.matrices + j * area, sizes[j] / (total * volume), area, shapes.pooled)
+        if j:
+            add_matrix(shapes.matrices + j * area, sizes[j] / (total * volume), d, diagonal, shapes.pooled)
+        else:
+            scale_matrix(shapes.matrices, sizes[0] / (total * volume), d, diagonal, shapes.pooled)
     if shapes.volume_varies:
         factor(shapes.pooled, d, diagonal, shapes.work)
     for j in range(k):
@@ -155,7 +164,7 @@ cdef inline int share(
         if shapes.volume_varies:
             spend_on_matrix(shapes, d)
             volume = relative_trace(shapes.work, matrix, d, diagonal) / d
-        scale(shapes.pooled, volume, area, matrix)
+        scale_matrix(shapes.pooled, volume, d, diagonal, matrix)
 
 
 cdef inline int turn_common_axes(

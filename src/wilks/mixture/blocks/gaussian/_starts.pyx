@@ -33,6 +33,8 @@ cdef enum Kind:
 cdef Kind[9] CYCLE = [LOPSIDED, LOPSIDED, CORE, SPOT, LOPSIDED, LOPSIDED, TAIL, FRESH, SPLIT]
 # How far a split moves the two means, as a share of the most that keeps the joint covariance.
 cdef double REACH = 0.9
+# Decides between columns that are equally wide, in a way that rounding cannot.
+cdef double TIE_BREAK = 1e-5
 cdef double GOLDEN = 0.618034
 
 
@@ -165,33 +167,43 @@ cdef class GaussianStarts(Starts):
     cdef void find_long_axis(self, const double* parent) noexcept nogil:
         """The `direction` in which the parent is widest, once the columns are standardised."""
         cdef Py_ssize_t a, b, d = self.family.d
+        if self.family.shapes.diagonal:
+            self.find_long_column(parent)
+            return
         for a in range(d):
             for b in range(d):
                 self.matrix[a * d + b] = covariance_of(parent)[a * d + b] / (
                     sqrt(self.variances[a]) * sqrt(self.variances[b])
                 )
-        # Breaks the tie between uncorrelated columns in a way that rounding cannot.
         for a in range(d):
-            self.matrix[self.order[a] * (d + 1)] *= 1.0 - 1e-5 * a
+            self.matrix[self.order[a] * (d + 1)] *= 1.0 - TIE_BREAK * a
         eigen(self.matrix, d, False, self.basis, self.direction, self.work)
         scale(self.basis + (d - 1) * d, sqrt(self.direction[d - 1]), d, self.direction)
         for a in range(d):
             self.direction[a] *= sqrt(self.variances[a])
 
+    cdef void find_long_column(self, const double* parent) noexcept nogil:
+        cdef Py_ssize_t a, column, longest = 0, d = self.family.d
+        cdef double width, most = 0.0
+        for a in range(d):
+            column, self.direction[a] = self.order[a], 0.0
+            width = covariance_of(parent)[column * (d + 1)] / self.variances[column] * (1.0 - TIE_BREAK * a)
+            if width > most:
+                most, longest = width, column
+        self.direction[longest] = sqrt(most * self.variances[longest])
+
     cdef void split(self, double* parent, double* child, double share) noexcept nogil:
         """Move the two apart along `direction`, keeping their joint mean and covariance."""
         cdef Py_ssize_t a, b, d = self.family.d
+        cdef bint diagonal = self.family.shapes.diagonal
         cdef double odds = sqrt(share / (1.0 - share))
         child[<int>WEIGHT] *= share
         parent[<int>WEIGHT] *= 1.0 - share
         add_scaled(self.direction, REACH / odds, d, mean_of(child, d))
         add_scaled(self.direction, -REACH * odds, d, mean_of(parent, d))
         for a in range(d):
-            for b in range(d):
-                if a == b or not self.family.shapes.diagonal:
-                    covariance_of(parent)[a * d + b] -= (
-                        REACH * REACH * (self.direction[a] * self.direction[b])
-                    )
+            for b in range(a if diagonal else 0, a + 1 if diagonal else d):
+                covariance_of(parent)[a * d + b] -= REACH * REACH * (self.direction[a] * self.direction[b])
         copy(covariance_of(parent), d * d, covariance_of(child))
 
     cdef void bud(

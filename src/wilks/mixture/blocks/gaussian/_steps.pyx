@@ -6,7 +6,7 @@ import numpy as np
 
 from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport (
-    add_scaled, copy, dot, log_determinant, scale, set_diagonal, square_lower, whiten,
+    add_scaled, copy, dot, log_determinant, scale, set_diagonal, square_lower,
     whiten_with_ridge,
 )
 from wilks._compiled.streams cimport Stream, fill_normal
@@ -15,6 +15,7 @@ from wilks.mixture.core._family cimport (
 )
 from wilks.mixture.core._rows cimport RowSpan
 from wilks.mixture.blocks.gaussian._bounds cimport is_noise
+from wilks.mixture.blocks.gaussian._matrices cimport add_matrix, copy_matrix, scale_matrix, whiten_matrix
 from wilks.mixture.blocks.gaussian._record cimport (
     anchor_of, covariance_of, log_constant_of, log_det_of, mean_of, record_size, whitener_of,
 )
@@ -61,9 +62,20 @@ cdef class Gaussian(Family):
 
     def pack(self, weights, values, flags=0, logits=None):
         theta = Family.pack(self, weights, values, flags)
+        if self.shapes.diagonal:
+            theta[:, WEIGHT + 1:WEIGHT + 1 + self.d * self.d] *= np.eye(self.d).ravel()
         cdef double[:, ::1] view = theta
         self.force_factor(&view[0, 0], len(weights))
         return theta
+
+    def places(self, bint free):
+        """Only the diagonals of a diagonal model's matrices count."""
+        cdef Py_ssize_t d = self.d
+        places = Family.places(self, free)
+        if not self.shapes.diagonal:
+            return places
+        unused = np.flatnonzero(1 - np.eye(d)) + WEIGHT + 1
+        return np.setdiff1d(places, [unused, unused + d * d + d + 1])
 
     cdef void start(self, double* out) noexcept nogil:
         cdef Py_ssize_t i, d = self.d
@@ -77,34 +89,33 @@ cdef class Gaussian(Family):
         return specialised(self, theta, k, out)
 
     cdef int conform(self, double* theta, Py_ssize_t k) except -1 nogil:
-        cdef Py_ssize_t d = self.d, i, j
+        cdef Py_ssize_t d = self.d, j
         cdef double* own
         for j in range(k):
             own = theta + j * self.record
             self.sizes[j] = self.rows.total * own[<int>WEIGHT]
-            for i in range(d * d):
-                if not self.shapes.diagonal or i % (d + 1) == 0:
-                    self.scatters[j * d * d + i] = covariance_of(own)[i]
-        settle(self, theta, k, d, theta)
+            copy_matrix(covariance_of(own), d, self.shapes.diagonal, self.scatters + j * d * d)
+        settle(self, theta, k, d, self.shapes.diagonal, theta)
 
     cdef bint prepare(self, double* theta, Py_ssize_t k) except -1 nogil:
         return specialised(self, NULL, k, theta)
 
     cdef int force_factor(self, double* theta, Py_ssize_t k) except -1 nogil:
-        factor(self, theta, k, self.d, True)
+        factor(self, theta, k, self.d, self.shapes.diagonal, True)
 
     cdef int admit(self, double* theta, Py_ssize_t k) except -1 nogil:
-        cdef Py_ssize_t j
+        cdef Py_ssize_t d = self.d, j
         for j in range(k):
             theta[j * self.record + FLAGS] = 0.0
         self.shapes.warm = False
         self.force_factor(theta, k)
-        penalise(self, theta, k, self.d)
+        penalise(self, theta, k, d, self.shapes.diagonal)
 
     cdef void metric(self, const double* theta, Py_ssize_t k, double* out) noexcept nogil:
         cdef Py_ssize_t d = self.d, a, b, j
         cdef double weight
         cdef double* precision = self.vector
+        cdef bint diagonal = self.shapes.diagonal
         for j in range(k):
             weight = theta[<int>WEIGHT]
             out[<int>WEIGHT] = 1.0 / weight
@@ -112,7 +123,7 @@ cdef class Gaussian(Family):
                 precision[a] = 1.0 / covariance_of(theta)[a * d + a]
                 mean_of(out, d)[a] = weight * precision[a]
             for a in range(d):
-                for b in range(d):
+                for b in range(a if diagonal else 0, a + 1 if diagonal else d):
                     covariance_of(out)[a * d + b] = 0.5 * weight * precision[a] * precision[b]
             theta += self.record
             out += self.record
@@ -165,41 +176,46 @@ cdef inline bint specialised(
     Gaussian family, const double* theta, Py_ssize_t k, double* out
 ) except -1 nogil:
     """With d a constant the C compiler unrolls the loops, whose overhead rules on short data."""
-    if family.d == 1:
-        return update(family, theta, k, 1, out)
-    if family.d == 2:
-        return update(family, theta, k, 2, out)
-    if family.d == 3:
-        return update(family, theta, k, 3, out)
-    if family.d == 4:
-        return update(family, theta, k, 4, out)
-    if family.d == 5:
-        return update(family, theta, k, 5, out)
-    if family.d == 6:
-        return update(family, theta, k, 6, out)
-    return update(family, theta, k, family.d, out)
+    cdef Py_ssize_t d = family.d
+    if d == 1:
+        return update(family, theta, k, 1, True, out)
+    if family.shapes.diagonal:
+        if d == 2:
+            return update(family, theta, k, 2, True, out)
+        if d == 3:
+            return update(family, theta, k, 3, True, out)
+        return update(family, theta, k, d, True, out)
+    if d == 2:
+        return update(family, theta, k, 2, False, out)
+    if d == 3:
+        return update(family, theta, k, 3, False, out)
+    if d == 4:
+        return update(family, theta, k, 4, False, out)
+    if d == 5:
+        return update(family, theta, k, 5, False, out)
+    return update(family, theta, k, d, False, out)
 
 
 cdef inline bint update(
-    Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, double* out
+    Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, bint diagonal, double* out
 ) except -1 nogil:
     """`maximize` from `theta`, or without one `prepare`."""
     cdef Py_ssize_t j
     if theta:
-        return m_step(family, theta, k, d, out)
+        return m_step(family, theta, k, d, diagonal, out)
     for j in range(k):
         if not out[j * record_size(d) + WEIGHT] > 0.0:
             return False
-    if not factor(family, out, k, d, False):
+    if not factor(family, out, k, d, diagonal, False):
         return False
-    penalise(family, out, k, d)
+    penalise(family, out, k, d, diagonal)
     return True
 
 
 cdef inline bint m_step(
-    Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, double* out
+    Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, bint diagonal, double* out
 ) except -1 nogil:
-    cdef Py_ssize_t area = d * d, record = record_size(d), i, j
+    cdef Py_ssize_t area = d * d, record = record_size(d), j
     cdef double n = family.rows.total, penalty = family.penalty, rows, inverse
     cdef const double* old
     cdef double* new
@@ -209,22 +225,22 @@ cdef inline bint m_step(
         rows = family.sums[j * family.n_sums]
         copy(mean_of(old, d), d, mean_of(new, d))
         if rows > EMPTY * n:
-            read_sums(family, family.sums + j * family.n_sums, d, mean_of(new, d), scatter)
+            read_sums(family, family.sums + j * family.n_sums, d, diagonal, mean_of(new, d), scatter)
         else:
             rows = EMPTY * n
-            copy(covariance_of(old), area, scatter)
+            copy_matrix(covariance_of(old), d, diagonal, scatter)
         new[<int>WEIGHT], family.sizes[j] = rows / n, rows
         if family.n_anchors:
             family.sizes[j] += penalty
             inverse = 1.0 / family.sizes[j]
             old = family.anchors + <Py_ssize_t>anchor_of(old, d)[0] * record
-            for i in range(area):
-                scatter[i] = rows * inverse * scatter[i] + penalty * inverse * covariance_of(old)[i]
-    return settle(family, theta, k, d, out)
+            scale_matrix(scatter, rows * inverse, d, diagonal, scatter)
+            add_matrix(covariance_of(old), penalty * inverse, d, diagonal, scatter)
+    return settle(family, theta, k, d, diagonal, out)
 
 
 cdef inline void read_sums(
-    Gaussian family, const double* sums, Py_ssize_t d, double* mean, double* scatter
+    Gaussian family, const double* sums, Py_ssize_t d, bint diagonal, double* mean, double* scatter
 ) noexcept nogil:
     """Move `mean` to the centre of its rows, and write their mean squares about it."""
     cdef Py_ssize_t a, b
@@ -233,7 +249,7 @@ cdef inline void read_sums(
     for a in range(d):
         shift = sums[1 + a] * inverse
         mean[a] += shift
-        if not family.shapes.diagonal:
+        if not diagonal:
             for b in range(a):
                 scatter[a * d + b] = scatter[b * d + a] = (
                     (product[b] - shift * sums[1 + b]) * inverse
@@ -248,7 +264,7 @@ cdef inline void read_sums(
 
 
 cdef inline bint settle(
-    Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, double* out
+    Gaussian family, const double* theta, Py_ssize_t k, Py_ssize_t d, bint diagonal, double* out
 ) except -1 nogil:
     """Finish an M-step from `scatters` and `sizes`."""
     cdef Py_ssize_t j, record = record_size(d)
@@ -258,36 +274,36 @@ cdef inline bint settle(
         out[j * record + FLAGS] = <int>theta[j * record + FLAGS] & (COLLAPSED | UNSEEN)
         out[j * record + COST] = 0.0
         if family.shapes.free:
-            copy(family.scatters + j * d * d, d * d, covariance_of(out + j * record))
+            copy_matrix(family.scatters + j * d * d, d, diagonal, covariance_of(out + j * record))
     if not family.shapes.free:
         family.shapes.update(family.scatters, family.sizes, theta, k, out)
-    if not (factor(family, out, k, d, False) and family.bounds.clearly_met(out, k, n)):
+    if not (factor(family, out, k, d, diagonal, False) and family.bounds.clearly_met(out, k, n)):
         collapsed = family.bounds.enforce(family.scatters, family.sizes, theta, k, n, out)
         family.force_factor(out, k)
-    penalise(family, out, k, d)
+    penalise(family, out, k, d, diagonal)
     return collapsed
 
 
 cdef inline bint factor(
-    Gaussian family, double* theta, Py_ssize_t k, Py_ssize_t d, bint force
+    Gaussian family, double* theta, Py_ssize_t k, Py_ssize_t d, bint diagonal, bint force
 ) except -1 nogil:
     """Derive the kernel's constants. A singular covariance fails, or if forced is flagged."""
     cdef Py_ssize_t j
-    cdef bint diagonal = family.shapes.diagonal, noise
+    cdef bint noise
     cdef double* own
     for j in range(k):
         own = theta + j * record_size(d)
         if j and family.shapes.equal and not force:
-            copy(whitener_of(theta, d), d * d, whitener_of(own, d))
+            copy_matrix(whitener_of(theta, d), d, diagonal, whitener_of(own, d))
             log_det_of(own, d)[0] = log_det_of(theta, d)[0]
             continue
         spend_on_matrix(family.shapes, d)
         noise = is_noise(covariance_of(own), mean_of(own, d), family.bounds.noise, d)
-        if force:
+        if noise or force and not diagonal or not whiten_matrix(covariance_of(own), d, diagonal, whitener_of(own, d)):
+            if not force:
+                return False
             if whiten_with_ridge(covariance_of(own), d, diagonal, whitener_of(own, d)) or noise:
                 raise_flag(own, SINGULAR)
-        elif noise or not whiten(covariance_of(own), d, diagonal, 1e-14, whitener_of(own, d)):
-            return False
         log_det_of(own, d)[0] = log_determinant(whitener_of(own, d), d)
     for j in range(k):
         own = theta + j * record_size(d)
@@ -297,7 +313,9 @@ cdef inline bint factor(
     return True
 
 
-cdef inline int penalise(Gaussian family, double* theta, Py_ssize_t k, Py_ssize_t d) except -1 nogil:
+cdef inline int penalise(
+    Gaussian family, double* theta, Py_ssize_t k, Py_ssize_t d, bint diagonal
+) except -1 nogil:
     """Charge each component `penalty` times KL(N(0, A) || N(0, Sigma)), for the nearest A."""
     cdef Py_ssize_t j, m, nearest
     cdef double divergence, least
@@ -305,7 +323,7 @@ cdef inline int penalise(Gaussian family, double* theta, Py_ssize_t k, Py_ssize_
     cdef const double* anchor
     cdef const double* whitener
     # One product by BLAS then serves every anchor.
-    cdef bint wide = d > 6 and not family.shapes.diagonal
+    cdef bint wide = d > 6 and not diagonal
     for j in range(k if family.n_anchors else 0):
         own, least, nearest = theta + j * record_size(d), INFINITY, 0
         whitener = whitener_of(own, d)
@@ -316,7 +334,7 @@ cdef inline int penalise(Gaussian family, double* theta, Py_ssize_t k, Py_ssize_
             anchor = family.anchors + m * record_size(d)
             divergence = log_det_of(own, d)[0] - log_det_of(anchor, d)[0] + (
                 dot(family.precision, covariance_of(anchor), d * d) if wide
-                else relative_trace(whitener, covariance_of(anchor), d, family.shapes.diagonal)
+                else relative_trace(whitener, covariance_of(anchor), d, diagonal)
             )
             if divergence < least:
                 least, nearest = divergence, m

@@ -17,9 +17,10 @@ from wilks.mixture.blocks.gaussian._kernels import sweep_for
 from wilks.mixture.blocks.gaussian._starts import GaussianStarts
 from wilks.mixture.blocks.gaussian._steps import Gaussian
 from wilks.mixture.blocks.gaussian.coordinates import Coordinates
+from wilks.mixture.blocks.natural.shortcut import natural_shortcut
 from wilks.mixture.components import FREE_NORMAL, Component, Normal, normal_estimates
 from wilks.mixture.constraints import ShrinkingFloor
-from wilks.mixture.core._family import Family, Starts
+from wilks.mixture.core._family import Family, Shortcut, Starts
 from wilks.mixture.core._rows import MISSING
 from wilks.mixture.data._input import Columns, Table, read_columns
 from wilks.mixture.data._sample import Role, Sample
@@ -103,6 +104,12 @@ class GaussianBlock(Block):
         if curves := sample.uneven_floors(least_scale, widen):
             family.use_uneven_floors(curves)
         return family
+
+    def shortcut(
+        self, family: Any, sample: Sample, workers: Workers | None, *, rough: bool
+    ) -> Shortcut:
+        diagonal = models.is_diagonal(self.model)
+        return natural_shortcut(family, diagonal, workers, rough=rough, has_gaps=sample.incomplete)
 
     def starts(self, family: Any, sample: Sample, options: Options) -> Starts:
         return GaussianStarts(family, options.seed, sample.column_order)

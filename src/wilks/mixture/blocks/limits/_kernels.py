@@ -38,7 +38,7 @@ from wilks.mixture.blocks.limits._orthant import (
     tail_under,
 )
 from wilks.mixture.core._family import Constant
-from wilks.mixture.core._posterior import PER_ROW, TILE, normalise
+from wilks.mixture.core._posterior import PER_ROW, STEP, TILE, normalise
 from wilks.mixture.core._rows import MISSING
 
 _WEIGHTED = int(Constant.WEIGHTED)
@@ -56,8 +56,8 @@ def kernel_for(d: int, k: int, diagonal: bool) -> tuple[int, int, int]:
     """The address of a kernel for up to k components, and the doubles and integers it works in."""
     if diagonal:
         return _diagonal_sweep().address, 3 * (3 * k * d + BATCH), d
-    entries = k * (2 + d + d * d + (d + 1) * (d + 2) // 2) + 2 * d * d + 11 * d + 3
-    return _correlated_sweep().address, BATCH * entries, TILE + BATCH * (d + 2)
+    entries = k * (1 + d + d * d + (d + 1) * (d + 2) // 2) + 2 * d * d + 11 * d + 1
+    return _correlated_sweep().address, BATCH * entries + STEP * (k + 2), TILE + BATCH * (d + 2)
 
 
 @jit(inline=True)
@@ -66,6 +66,31 @@ def _by_place(values: Any, limits: Any, a: int, inside: Any, hidden: Any, at: in
     above = where(values > _LARGEST, hidden[at + 2], hidden[at + 1])
     above = where(values < min(limits[4 * a + 1], _LARGEST), inside, above)
     return where(values > limits[4 * a], above, hidden[at])
+
+
+@jit(inline=True)
+def _write_tails(logs: Any, shifts: Any, variances: Any, n: int) -> None:
+    """Turn n pairs of z and signed sd into a hidden value's log-density, mean and variance."""
+    for at in range(n, n + BATCH):
+        logs[at], shifts[at] = 0.0, 1.0
+    for entry in range((n + BATCH - 1) // BATCH):
+        z, sd = maximum(minimum(get(logs, entry), EVERYTHING), -_FURTHEST), get(shifts, entry)
+        log_share, pull, depth = tail_under(z)
+        # It takes the place of the density's peak, which the component's constant holds.
+        put(logs, entry, log_share + LOG_ROOT_2_PI + log(abs(sd)))
+        put(shifts, entry, sd * pull)
+        put(variances, entry, sd * sd * maximum(1.0 - pull * depth, 0.0))
+
+
+@functools.cache
+def tails_kernel() -> Any:
+    """`_write_tails`, for Cython."""
+
+    @jit(types.void(_MEMORY, _MEMORY, _MEMORY, _SIZE), callback=True)
+    def tails(logs: Any, shifts: Any, variances: Any, n: int) -> None:
+        _write_tails(logs, shifts, variances, n)
+
+    return tails
 
 
 @functools.cache
@@ -101,15 +126,7 @@ def _diagonal_sweep() -> Any:
                 logs[at + 1], logs[at + 2] = (mean - limits[4 * a + 3]) * precision, EVERYTHING
                 shifts[at] = -1.0 / precision
                 shifts[at + 1] = shifts[at + 2] = 1.0 / precision
-        for at in range(3 * k * d, room):
-            logs[at], shifts[at] = 0.0, 1.0
-        for entry in range((room - 1) // BATCH):
-            z, sd = maximum(minimum(get(logs, entry), EVERYTHING), -_FURTHEST), get(shifts, entry)
-            log_share, pull, depth = tail_under(z)
-            # It takes the place of the density's peak, which the component's constant holds.
-            put(logs, entry, log_share + LOG_ROOT_2_PI + log(abs(sd)))
-            put(shifts, entry, sd * pull)
-            put(variances, entry, sd * sd * maximum(1.0 - pull * depth, 0.0))
+        _write_tails(logs, shifts, variances, 3 * k * d)
         for j in range(k):
             own = advance(theta, j * record)
             for row in range(0, n, BATCH):
@@ -339,8 +356,9 @@ def _correlated_sweep() -> Any:
         work: Any, rows: Any,
     ) -> float:  # fmt: skip
         n_moments, hidden = (d + 1) * (d + 2) // 2, advance(rows, TILE)
-        counts, shares = work, advance(work, BATCH)
-        values = advance(shares, (k + 1) * BATCH)
+        # `normalise` works on `STEP` rows, which may be more than a batch.
+        counts, shares = work, advance(work, STEP)
+        values = advance(shares, (k + 1) * STEP)
         signs = advance(values, d * BATCH)
         kinds, slopes = advance(signs, (d + 1) * BATCH), advance(signs, (2 * d + 1) * BATCH)
         errors = advance(slopes, d * BATCH)
@@ -361,15 +379,15 @@ def _correlated_sweep() -> Any:
                         advance(precisions, j * d * d), d, h, hidden, signs, kinds, slopes, error,
                         advance(imputed, j * h * h * BATCH), advance(imputed, k * h * h * BATCH),
                     )  # fmt: skip
-                put(shares, j, density * LOG2_E)
+                store(shares, j * STEP, density * LOG2_E)
             for lane in range(size if options & _WEIGHTED else 0):
                 counts[lane] = frequency[own[lane]]
-            loglik += normalise(shares, BATCH, k, size, counts, options)
+            loglik += normalise(shares, STEP, k, size, counts, options)
             for j in range(k + 1 if options & PER_ROW else 0):
                 for lane in range(size):
-                    out[j * TILE + own[lane]] = shares[j * BATCH + lane]
+                    out[j * TILE + own[lane]] = shares[j * STEP + lane]
             for j in range(0 if options & PER_ROW else k):
-                share, error = get(shares, j), advance(errors, j * d * BATCH)
+                share, error = get(advance(shares, j * STEP), 0), advance(errors, j * d * BATCH)
                 _add_moments(share, error, d, advance(moments, j * n_moments * BATCH))
                 left = advance(imputed, j * h * h * BATCH)
                 _add_imputed(share, left, d, h, hidden, advance(sums, j * n_sums + n_moments))

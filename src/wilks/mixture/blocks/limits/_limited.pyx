@@ -24,6 +24,9 @@ cdef class Limited(Family):
     def unpack(self, theta):
         return self.inner.unpack(theta)
 
+    def places(self, bint free):
+        return self.inner.places(free)
+
     cdef void start(self, double* out) noexcept nogil:
         self.inner.start(out)
 

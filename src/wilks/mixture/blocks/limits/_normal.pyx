@@ -43,7 +43,7 @@ cdef class LimitedGaussian(Limited):
         self.sums, self.separable = inner.sums, inner.separable
 
     cdef int load(self, RowSpan rows) except -1 nogil:
-        self.rows = rows
+        Family.load(self, rows)
         return self.inner.load(rows)
 
     cdef double sweep(

@@ -13,14 +13,15 @@ from wilks.mixture.blocks.gaussian._incomplete import IncompleteGaussian
 from wilks.mixture.blocks.gaussian.block import GaussianBlock
 from wilks.mixture.blocks.gaussian.models import is_diagonal
 from wilks.mixture.blocks.limits._column import LimitedColumn
-from wilks.mixture.blocks.limits._kernels import kernel_for
+from wilks.mixture.blocks.limits._kernels import kernel_for, tails_kernel
 from wilks.mixture.blocks.limits._normal import LimitedGaussian
 from wilks.mixture.blocks.limits.limits import Limits
 from wilks.mixture.blocks.limits.quadrature import quadrature
+from wilks.mixture.blocks.natural.shortcut import natural_shortcut
 from wilks.mixture.blocks.product.block import Part, ProductBlock
 from wilks.mixture.blocks.univariate._interface import normaliser
 from wilks.mixture.components import FAMILIES, Normal, SkewT, Uniform
-from wilks.mixture.core._family import Family, Starts
+from wilks.mixture.core._family import Family, Shortcut, Starts
 from wilks.mixture.data._sample import Sample
 
 
@@ -78,6 +79,17 @@ class _LimitedBlock:
             inner = block.family(sample, options, k, penalty, workers, IncompleteGaussian)
             return self._normal(inner, k, is_diagonal(block.model), sample.incomplete)
         return self._column(lambda: block.family(sample, options, k, penalty, None))
+
+    def shortcut(
+        self, family: Any, sample: Sample, workers: Workers | None, *, rough: bool
+    ) -> Shortcut | None:
+        if not isinstance(self._block, GaussianBlock):
+            return None
+        diagonal = is_diagonal(self._block.model)
+        limits = self._ends, self._cuts, tails_kernel().address if diagonal else 0
+        return natural_shortcut(
+            family.starter, diagonal, workers, rough=rough, has_gaps=True, limits=limits
+        )
 
     def starts(self, family: Any, sample: Sample, options: Options) -> Starts:
         return self._block.starts(family.starter, sample, options)

@@ -1,0 +1,1 @@
+"""A faster E-step for normals, on stored products of the columns."""

@@ -1,0 +1,27 @@
+"""Giving a family of normals its faster E-step."""
+
+import numpy as np
+
+from wilks._arrays import Floats
+from wilks._compiled.threads import Workers
+from wilks.mixture.blocks.natural._features import Features
+from wilks.mixture.blocks.natural._kernels import feature_sweep
+from wilks.mixture.blocks.natural._natural import Natural
+from wilks.mixture.core._family import Family, Shortcut
+
+
+def natural_shortcut(
+    normal: Family,
+    diagonal: bool,
+    workers: Workers | None,
+    *,
+    rough: bool,
+    has_gaps: bool,
+    limits: tuple[Floats, Floats, int] | None = None,
+) -> Shortcut:
+    """`limits` are the ends, the cuts, and the address of the kernel for tails."""
+    kernels = feature_sweep(False).address, feature_sweep(True).address if rough else 0
+    open_ends = np.tile([-np.inf, np.inf], (normal.d, 1)) if has_gaps else None
+    ends, cuts, tails = limits or (open_ends, None, 0)
+    features = Features(kernels, normal.d, normal.capacity, diagonal, ends, workers)
+    return Natural(normal, features, cuts, tails)
