@@ -1,5 +1,6 @@
 """Tests between fits that are crossed, or whose subjects differ."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -130,6 +131,16 @@ def test_replicates_depend_on_the_seed_alone(tmp_path):
         for seed, terms in enumerate([BOTH, SLOPES])
     ]
     np.testing.assert_allclose(draws(shuffled), expected, atol=1e-3)
+
+
+def test_chunks_share_a_workspace_but_no_values():
+    null, alternative = fit(BOTH), fit(SLOPES)
+    wild = null.relation(alternative).wild
+    for task in null.replicator(alternative), wild, alternative.resampler("parametric"):
+        backward = [task(4, index, index + 1) for index in (2, 1, 0)]
+        assert len(task.workspaces._idle) == 1
+        afresh = pickle.loads(pickle.dumps(task))
+        np.testing.assert_array_equal(np.concatenate(backward[::-1]), afresh(4, 0, 3))
 
 
 def test_wild_replicates_keep_the_noisy_rows():

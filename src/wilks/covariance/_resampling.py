@@ -1,6 +1,7 @@
 """Refitting a covariance model to its own replicates, and the units that can be resampled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from wilks.covariance._solve import TOLERANCE, Solution
 from wilks.covariance.dense._series import quickest
 from wilks.covariance.fitting._engine import optimiser_of
 from wilks.covariance.fitting._replicates import refit_replicates
+from wilks.covariance.fitting._workspaces import Loop, Workspaces
 from wilks.covariance.model._groupings import encloses
 from wilks.covariance.model._model import Model
 
@@ -19,6 +21,7 @@ class Resampler:
     """A replicator of the coefficients and the covariance parameters."""
 
     solution: Solution
+    workspaces: Workspaces = field(default_factory=Workspaces, init=False)
 
     def values(self, beta: Floats, theta: Floats) -> Floats:
         """Random terms are in their formulas' units. A first axis may hold several fits."""
@@ -35,15 +38,18 @@ class Resampler:
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
         solution, p = self.solution, len(self.solution.beta)
-        layout = solution.layout
-        likelihood = layout.likelihood(0, p, solution.restricted)
+        rows = np.empty((stop - start, p + len(solution.theta)))
+        self.workspaces.fill(self._loop, seed, start, rows)
+        return self.values(solution.beta + rows[:, :p], rows[:, p:])
+
+    def _loop(self) -> Loop:
+        solution, layout = self.solution, self.solution.layout
+        likelihood = layout.likelihood(0, len(solution.beta), solution.restricted)
         optimiser = optimiser_of(
             layout.models[0], quickest(layout, 0, likelihood), solution.max_iter, TOLERANCE
         )
-        rows = np.empty((stop - start, p + len(solution.theta)))
         sampler = layout.sampler(solution.theta, likelihood)
-        refit_replicates(sampler, optimiser, solution.theta, seed, start, rows)
-        return self.values(solution.beta + rows[:, :p], rows[:, p:])
+        return partial(refit_replicates, sampler, optimiser, solution.theta)
 
 
 def independent_units(model: Model) -> Integers:

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from wilks.covariance.dense._series import quickest
 from wilks.covariance.fitting._engine import Engine, optimiser_of
 from wilks.covariance.fitting._objective import Objective
 from wilks.covariance.fitting._replicates import Sampler, replicate
+from wilks.covariance.fitting._workspaces import Loop, Workspaces
 from wilks.covariance.testing._matching import offset_of, required_rows
 
 
@@ -30,31 +31,22 @@ class Bootstrap:
     starts: Floats
     n_first: int
     max_iter: int
+    workspaces: Workspaces = field(default_factory=Workspaces, init=False)
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
-        return self.draw(seed, start, stop, self.layout.sampler)[:, 0]
+        build, rows = partial(self.loop, self.layout.sampler), np.full((stop - start, 1), np.nan)
+        return self.workspaces.fill(build, seed, start, rows)[:, 0]
 
-    def draw(
-        self,
-        seed: int,
-        start: int,
-        stop: int,
-        sampler_for: Callable[[Floats, Objective, Objective], Sampler],
-        n_measured: int = 0,
-    ) -> Floats:
-        """A row for each replicate: its statistic, then what the sampler measures."""
+    def loop(self, sampler_for: Callable[[Floats, Objective, Objective], Sampler]) -> Loop:
+        """Its rows hold a replicate's statistic, then what the sampler measures."""
         layout = self.layout
         sides = [layout.likelihood(i, p, self.restricted) for i, p in enumerate(self.widths)]
         null, alternative = (
             optimiser_of(layout.models[i], quickest(layout, i, own), self.max_iter, TOLERANCE)
             for i, own in enumerate(sides)
         )
-        rows = np.full((stop - start, 1 + n_measured), np.nan)
         sampler = sampler_for(self.truth, sides[0], sides[1])
-        replicate(
-            sampler, null, self.truth, alternative, self.starts, self.n_first, seed, start, rows
-        )
-        return rows
+        return partial(replicate, sampler, null, self.truth, alternative, self.starts, self.n_first)
 
 
 class Pair(ABC):

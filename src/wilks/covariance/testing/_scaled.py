@@ -6,7 +6,8 @@ Where they differ its tail is still too long, so it is also moved from the chi-s
 its variance to the usual one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from wilks._arrays import Floats
 from wilks.covariance.dense._layout import Layout
 from wilks.covariance.dense._sampler import PatternSampler
 from wilks.covariance.dense._scores import MOMENTS, Scores
+from wilks.covariance.fitting._workspaces import Workspaces
 from wilks.covariance.testing._pair import Bootstrap
 
 # Subjects' own squares are left out of the variance's square, where they would only add noise.
@@ -35,6 +37,7 @@ class ScaledTest:
     df: int
     small_sample: bool
     reason: str
+    workspaces: Workspaces = field(default_factory=Workspaces, init=False)
 
     @property
     def layout(self) -> Layout:
@@ -47,7 +50,9 @@ class ScaledTest:
         return np.asarray(self._rows(np.append(self.statistic, moments)[None])[0])
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
-        return self._rows(self.bootstrap.draw(seed, start, stop, self._sampler, MOMENTS))
+        build = partial(self.bootstrap.loop, self._sampler)
+        draws = np.full((stop - start, 1 + MOMENTS), np.nan)
+        return self._rows(self.workspaces.fill(build, seed, start, draws))
 
     def _sampler(self, truth: Floats, null: Any, alternative: Any) -> PatternSampler:
         scores = Scores(self.layout, null, alternative)

@@ -5,8 +5,8 @@ the data's noisy subjects and items, but no covariance that the null lacks. A di
 would survive new signs. Where the alternative adds one, the values also change places.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from scipy import special
 from wilks._arrays import Floats, Integers
 from wilks.covariance._rows import times_residual_root
 from wilks.covariance.fitting._objective import Objective
+from wilks.covariance.fitting._workspaces import Workspaces
 from wilks.covariance.model._model import Model
 from wilks.covariance.sparse._system import System, Systems
 from wilks.covariance.testing._pair import Bootstrap
@@ -51,6 +52,7 @@ class WildBootstrap:
 
     bootstrap: Bootstrap
     reason: str
+    workspaces: Workspaces = field(default_factory=Workspaces, init=False)
 
     @cached_property
     def pools(self) -> tuple[Pool, Pool]:
@@ -58,7 +60,11 @@ class WildBootstrap:
         return _pools(cast("Systems", run.layout), run.truth, run.widths[0])
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
-        return self.bootstrap.draw(seed, start, stop, self._sampler)[:, 0]
+        build, rows = (
+            partial(self.bootstrap.loop, self._sampler),
+            np.full((stop - start, 1), np.nan),
+        )
+        return self.workspaces.fill(build, seed, start, rows)[:, 0]
 
     def _sampler(self, truth: Floats, null: Objective, alternative: Objective) -> WildSampler:
         source = self.bootstrap.layout.likelihood(0, 0, False)
