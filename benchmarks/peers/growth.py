@@ -1,12 +1,13 @@
 """Every entry point at its usual size and ten times that: python -m benchmarks.peers.growth
 
-Arguments such as `mixture` or `crossed` choose among the tables.
+Arguments choose a family (`mixture`, `covariance`, `counts`) or one table, such as `crossed`.
 Each job is a call, the name of its fastest peer, and a function that gives the peer's seconds.
 """
 
 import sys
+import time
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,11 @@ from sklearn.mixture import GaussianMixture
 import wilks
 from benchmarks.peers.counts import run_on
 from benchmarks.peers.covariance import peer_seconds
-from benchmarks.peers.harness import print_header, print_row, seconds, time_peer
+from benchmarks.peers.harness import print_header, print_row, run_on_table, seconds, time_peer
 from wilks import counts, covariance, mixture
 
 SIMULATED = {"n_boot": 99, "rng": 0, "n_jobs": 1}
+FEW = SIMULATED | {"n_boot": 19}
 
 
 def times(factor, timer, *arguments):
@@ -74,7 +76,7 @@ def mixture_jobs(rows=500, columns=2, components=2):
     return jobs
 
 
-def covariance_jobs(subjects=300, visits=4):
+def structure_jobs(subjects=300, visits=4):
     rng, (ids, when) = np.random.default_rng(7), np.indices((subjects, visits)).reshape(2, -1)
     y = rng.normal(size=(subjects, visits)).cumsum(axis=1).ravel()
     data = pd.DataFrame({"id": ids, "t": when, "visit": when, "y": y + rng.normal(size=len(y))})
@@ -82,9 +84,7 @@ def covariance_jobs(subjects=300, visits=4):
     model = {"formula": "y ~ t", "data": data, "subject": "id", "time": "t"}
     fit, mmrm = partial(covariance.fit, **model), partial(peer_seconds, "mmrm", data, "y ~ t")
     serial = [fit(structure=name) for name in ("ar1", "arh1")]
-    random = [fit(random=terms, method="ml") for terms in ("~ 1", "~ t")]
     names = {"cs": "cs", "csh": "csh", "ar1": "ar1", "arh1": "ar1h", "toeplitz": "toep"}
-    test = partial(wilks.lrt, reference="bootstrap", **SIMULATED)
     # With 40 visits, mmrm's larger structures need over 14 GB of memory.
     return {
         "covariance.fit, unstructured": (
@@ -92,21 +92,38 @@ def covariance_jobs(subjects=300, visits=4):
             "mmrm",
             lambda: mmrm("us") if visits < 40 else None,
         ),
-        "covariance.fit, slopes": (
-            partial(fit, random="~ t", method="ml"),
-            "lme-python",
-            partial(peer_seconds, "lme-python", data, 0),
-        ),
         "covariance.select, five structures": (
             partial(covariance.select, **model, structures=list(names)),
             "mmrm",
             lambda: mmrm(*names.values()) if visits < 40 else None,
         ),
-        "wilks.lrt, ar1 v arh1": (partial(test, *serial), "mmrm", times(99, mmrm, "ar1", "ar1h")),
-        "wilks.lrt, slopes": (
-            partial(test, *random),
-            "lme-python",
-            partial(peer_seconds, "lme-python", data, 99),
+        "wilks.lrt, ar1 v arh1": (
+            partial(wilks.lrt, *serial, reference="bootstrap", **FEW),
+            "mmrm",
+            times(FEW["n_boot"], lambda: mmrm("ar1", "ar1h") if visits < 40 else None),
+        ),
+    }
+
+
+def glmm_jobs(name, data, formula):
+    """A REML fit, and a bootstrap beside as many warm-started fits."""
+    fit = covariance.fit(formula, data)
+
+    @cache
+    def glmm():
+        table = data.assign(draw0=fit.simulate(0), draw1=fit.simulate(1))
+        return run_on_table("glmm_mixed.py", table, formula, variable="GLMM_PYTHON") or {}
+
+    return {
+        f"{name}: fit": (
+            partial(covariance.fit, formula, data),
+            "glmm",
+            lambda: glmm().get("seconds"),
+        ),
+        f"{name}: bootstrap, REML": (
+            partial(wilks.bootstrap, fit, **SIMULATED),
+            "glmm",
+            times(SIMULATED["n_boot"], lambda: glmm().get("warm")),
         ),
     }
 
@@ -115,9 +132,8 @@ def alone(calls):
     return {name: (call, "", lambda: None) for name, call in calls.items()}
 
 
-def inference_jobs(name, data, null, fit, alternative):
+def inference_jobs(name, data, units, null, fit, alternative):
     """What follows a fit. `null` has a smaller covariance, and `alternative` a larger mean."""
-    few = SIMULATED | {"n_boot": 19}
 
     def afresh(call):
         """A fit keeps what it has computed, so each call gets a copy that has not."""
@@ -127,20 +143,21 @@ def inference_jobs(name, data, null, fit, alternative):
         "refit": partial(fit.refit, data["y"]),
         "summary": afresh(repr),
         "anova": afresh(lambda own: own.anova()),
+        "marginal_means": afresh(lambda own: own.marginal_means("arm")),
         "predict": afresh(lambda own: own.predict(data)),
+        "predict, intervals": afresh(lambda own: own.predict(data[:100], interval="prediction")),
         "covariance_table": afresh(lambda own: own.covariance_table()),
         "compare": partial(wilks.compare, [null, fit]),
-        "lrt, covariance": partial(wilks.lrt, null, fit, **SIMULATED),
-        "lrt, mean": partial(wilks.lrt, fit, alternative, **SIMULATED),
-        "bootstrap, parametric": partial(wilks.bootstrap, fit, **SIMULATED),
+        "lrt, default": partial(wilks.lrt, null, fit, **FEW),
+        "lrt, normal": partial(wilks.lrt, null, fit, reference="normal", **FEW),
+        "lrt, mean": partial(wilks.lrt, fit, alternative, **FEW),
+        "bootstrap, parametric": partial(wilks.bootstrap, fit, **FEW),
     }
     if fit.random_covariance:
-        calls["random_tests"] = partial(fit.random_tests, **SIMULATED)
+        calls["random_tests"] = partial(fit.random_tests, **FEW)
     if fit.n_obs < fit.n_rows:
-        calls["bootstrap, 19 of cases"] = partial(wilks.bootstrap, fit, kind="cases", **few)
-        calls["power, 20 studies"] = partial(
-            wilks.power, null, fit, n=fit.n_obs, n_sim=20, rng=0, n_jobs=1
-        )
+        calls["bootstrap, cases"] = partial(wilks.bootstrap, fit, kind="cases", **FEW)
+    calls["power, 4 studies"] = partial(wilks.power, null, fit, n=units, n_sim=4, rng=0, n_jobs=1)
     return alone({f"{name}: {call}": job for call, job in calls.items()})
 
 
@@ -148,31 +165,50 @@ def repeated_jobs(subjects=200, visits=5, covariates=2):
     """A twentieth of the visits are missed, anywhere."""
     rng, (ids, t) = np.random.default_rng(7), np.indices((subjects, visits)).reshape(2, -1)
     data = pd.DataFrame(rng.normal(size=(subjects, covariates))[ids]).add_prefix("x")
-    mean, effects = "y ~ " + " + ".join(data), rng.normal(size=(2, subjects))[:, ids]
+    mean, effects = "y ~ arm + " + " + ".join(data), rng.normal(size=(2, subjects))[:, ids]
     data = data.assign(id=ids, t=t, y=rng.normal(effects[0] + effects[1] * t / visits))
-    data = data[rng.random(len(data)) > 0.05]
+    data = data.assign(arm=np.where(ids % 2, "a", "b"))[rng.random(len(data)) > 0.05]
     fit = partial(covariance.fit, data=data, subject="id", time="t", method="ml")
     slopes = [fit(mean + terms) for terms in ("+ (1 | id)", "+ (t | id)", "+ t + (t | id)")]
     serial = [fit(mean, structure="independent")]
     serial += [fit(mean + terms, structure="ar1") for terms in ("", "+ t")]
-    return inference_jobs("slopes", data, *slopes) | inference_jobs("ar1", data, *serial)
+    exact = partial(wilks.lrt, serial[0], slopes[0], reference="exact", rng=0, n_jobs=1)
+    return (
+        glmm_jobs("slopes", data, mean + " + (1 + t | id)")
+        | inference_jobs("slopes", data, subjects, *slopes)
+        | alone({"intercepts: lrt, exact": exact})
+        | inference_jobs("ar1", data, subjects, *serial)
+    )
 
 
 def crossed_jobs(subjects=40, items=20):
     rng, (s, i) = np.random.default_rng(7), np.indices((subjects, items)).reshape(2, -1)
     y = rng.normal(rng.normal(size=subjects)[s] + rng.normal(size=items)[i])
-    data = pd.DataFrame({"s": s, "i": i, "x": (s + i) % 2, "u": rng.random(len(s)), "y": y})
-    terms = "", "+ (1 | i)", "+ u + (1 | i)"
-    fits = [covariance.fit(f"y ~ x + (1 | s) {own}", data, method="ml") for own in terms]
-    return inference_jobs("crossed", data, *fits)
+    arm = np.where((s + i) % 2, "a", "b")
+    data = pd.DataFrame({"s": s, "i": i, "arm": arm, "u": rng.random(len(s)), "y": y})
+    formulas = [f"y ~ arm + (1 | s){own}" for own in ("", " + (1 | i)", " + u + (1 | i)")]
+    fits = [covariance.fit(formula, data, method="ml") for formula in formulas]
+    beside_glmm = glmm_jobs("crossed", data, formulas[1])
+    return beside_glmm | inference_jobs("crossed", data, subjects, *fits)
 
 
-def series_jobs(subjects=20, visits=100):
+def series_jobs(subjects=20, visits=30):
+    """Long series, with a fiftieth of the visits missed."""
     rng, (ids, t) = np.random.default_rng(7), np.indices((subjects, visits)).reshape(2, -1)
     y = lfilter([1], [1, -0.6], rng.normal(size=(subjects, visits))).ravel()
     data = pd.DataFrame({"id": ids, "t": t, "y": y})[rng.random(len(y)) > 0.02]
-    fit = partial(covariance.fit, "y ~ t", data, subject="id", time="t", structure="ar1")
-    return alone({"covariance.fit, ar1 with scattered gaps": fit})
+    fit = partial(covariance.fit, "y ~ t", data, subject="id", time="t")
+    serial = partial(fit, structure="ar1")
+    calls = {
+        "fit, ar1": serial,
+        "fit, ar1 and intercepts": partial(serial, random="~ 1"),
+        "lrt, independent v ar1": partial(wilks.lrt, fit(structure="independent"), serial(), **FEW),
+    }
+    # Twenty subjects cannot determine a parameter for each of hundreds of visits.
+    if visits < 100:
+        for structure in "arh1", "toeplitz", "antedependence":
+            calls[f"fit, {structure}"] = partial(fit, structure=structure)
+    return alone({f"gapped series: {call}": job for call, job in calls.items()})
 
 
 def count_jobs(genes=10_000, samples=10):
@@ -193,29 +229,47 @@ def count_jobs(genes=10_000, samples=10):
 
 LARGER = {
     mixture_jobs: {"rows": 5_000, "columns": 20, "components": 20},
-    covariance_jobs: {"subjects": 3_000, "visits": 40},
+    structure_jobs: {"subjects": 3_000, "visits": 40},
     repeated_jobs: {"subjects": 2_000, "visits": 50, "covariates": 20},
     crossed_jobs: {"subjects": 400, "items": 200},
-    series_jobs: {"subjects": 200, "visits": 1_000},
+    series_jobs: {"subjects": 200, "visits": 300},
     count_jobs: {"genes": 100_000, "samples": 100},
+}
+FAMILIES = {
+    "covariance": [structure_jobs, repeated_jobs, crossed_jobs, series_jobs],
+    "counts": [count_jobs],
 }
 
 
-def measure(job):
+def is_chosen(build, names):
+    in_family = any(build in FAMILIES.get(name, ()) for name in names)
+    return not names or in_family or build.__name__.removesuffix("_jobs") in names
+
+
+def seconds_unwarmed(call):
+    """Covariance models compile nothing, so a call that takes a while is timed only once."""
+    began = time.perf_counter()
+    call()
+    first = time.perf_counter() - began
+    return first if first > 0.3 else seconds(call, 2)
+
+
+def measure(job, timer):
     """Our seconds, and the peer's over them, as text."""
-    ours, theirs = seconds(job[0]), job[2]()
+    ours, theirs = timer(job[0]), job[2]()
     return ours, f"{float(f'{theirs / ours:.2g}'):,g}" if theirs else ""
 
 
 if __name__ == "__main__":
     for build, sizes in LARGER.items():
-        if sys.argv[1:] and build.__name__.removesuffix("_jobs") not in sys.argv:
+        if not is_chosen(build, sys.argv[1:]):
             continue
         print_header("Call", "Peer", "ms (ratio)", *(f"{axis} x 10" for axis in sizes))
+        timer = seconds_unwarmed if build in FAMILIES["covariance"] else seconds
         larger = [build(**{axis: size}) for axis, size in sizes.items()]
         for name, job in build().items():
-            usual, ratio = measure(job)
-            grown = [measure(jobs[name]) if name in jobs else None for jobs in larger]
+            usual, ratio = measure(job, timer)
+            grown = [measure(jobs[name], timer) if name in jobs else None for jobs in larger]
             cells = [f"{1e3 * usual:.3g} ({ratio})"]
             cells += [f"x{pair[0] / usual:.1f} ({pair[1]})" if pair else "" for pair in grown]
             print_row(name, job[1], *(cell.removesuffix(" ()") for cell in cells))
