@@ -64,11 +64,18 @@ cdef struct Label:
     Py_ssize_t edition, slot
 
 
+cdef enum Care:
+    EXACT
+    CLOSE  # long data may be condensed
+    ROUGH  # and single precision will do
+
+
 cdef class Family
 
 
 cdef class Shortcut:
-    cdef bint rough  # whether single precision will do
+    cdef Care care
+    cdef bint has_condensed  # whether a pass has, since this was last cleared
 
     cdef double expect(self, Family family, const double* theta, Py_ssize_t k) except? -1 nogil
 

@@ -1,6 +1,6 @@
 """The test statistic, and the bootstrap's loop: simulate, round, fit, fit."""
 
-from libc.math cimport NAN, isfinite, nearbyint
+from libc.math cimport NAN, fabs, isfinite
 from libc.stdint cimport uint64_t
 
 import numpy as np
@@ -14,6 +14,8 @@ from wilks.mixture.core._family cimport WEIGHT, Family
 from wilks.mixture.core._margins cimport Margins
 from wilks.mixture.core._rows cimport Rows, RowSpan, empty_rows, is_missing, padded
 from wilks.mixture.core._search cimport Search
+
+cdef double ROUNDER = 1.5 * 2.0 ** 52
 
 
 cdef class Simulator:
@@ -115,7 +117,7 @@ cdef class Simulator:
             snap(x, n, &self.levels[first], n_levels)
         elif self.steps[c]:
             for i in range(n):
-                value = nearbyint((x[i] - self.origins[c]) / self.steps[c])
+                value = nearest_whole((x[i] - self.origins[c]) / self.steps[c])
                 value = self.origins[c] + self.steps[c] * value
                 if low < value < high and low < x[i] < high:
                     x[i] = value
@@ -133,6 +135,11 @@ cdef class Simulator:
     def responses(self):
         """Those of the latest replicate, padded like a column."""
         return np.asarray(<double[:padded(self.n_responses)]>self.drawn.table.responses).copy()
+
+
+cdef inline double nearest_whole(double x) noexcept nogil:
+    """`nearbyint`, which is a slow call on the x86 that extensions are built for."""
+    return (x + ROUNDER) - ROUNDER if fabs(x) < ROUNDER / 3.0 else x
 
 
 cdef void snap(double* x, Py_ssize_t n, const double* levels, Py_ssize_t count) noexcept nogil:

@@ -1,5 +1,5 @@
 from wilks.mixture.core._em cimport EM, Run
-from wilks.mixture.core._family cimport Family, Starts
+from wilks.mixture.core._family cimport Care, Family, Starts
 from wilks.mixture.core._rows cimport Rows
 from wilks.mixture.core._neighbourhoods cimport Neighbourhood, Neighbourhoods
 
@@ -29,7 +29,8 @@ cdef class Search:
     cdef int race(self) except -1 nogil
     cdef int advance(self, Py_ssize_t keep, Py_ssize_t passes, double tol) except -1 nogil
     cdef int screen(self, const double* base, Py_ssize_t k, Py_ssize_t n_starts) except -1 nogil
-    cdef bint roughen(self, bint rough) noexcept nogil
+    cdef void take_care(self, Care care) noexcept nogil
+    cdef int polish(self) except -1 nogil
     cdef int finish(self) except -1 nogil
     cdef int refine(self, const double* theta, Py_ssize_t k) except -1 nogil
     cdef int grow(

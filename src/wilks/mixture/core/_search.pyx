@@ -11,6 +11,7 @@ import numpy as np
 
 from wilks._compiled.linalg cimport copy
 from wilks.mixture.core._em cimport is_singular
+from wilks.mixture.core._family cimport CLOSE, EXACT, ROUGH
 from wilks.mixture.core._rows cimport RowSpan, empty_rows
 
 cdef enum:
@@ -202,12 +203,21 @@ cdef class Search:
         self.rank()
         return 0
 
-    cdef bint roughen(self, bint rough) noexcept nogil:
-        """Allow or forbid single precision. Returns whether it was allowed."""
-        if self.family.shortcut is None:
-            return False
-        self.family.shortcut.rough, rough = rough, self.family.shortcut.rough
-        return rough
+    cdef void take_care(self, Care care) noexcept nogil:
+        if self.family.shortcut is not None:
+            self.family.shortcut.care, self.family.shortcut.has_condensed = care, False
+
+    cdef int polish(self) except -1 nogil:
+        """Take the winner to the full tolerance, by ever more exact passes."""
+        cdef bint is_close
+        self.n_runs = 1
+        while self.family.shortcut is not None and self.family.shortcut.care != EXACT:
+            is_close = self.family.shortcut.care == ROUGH and self.family.shortcut.has_condensed
+            self.take_care(CLOSE if is_close else EXACT)
+            self.em.reassess(&self.runs[0])
+            if is_close:
+                self.climb(&self.runs[0], self.max_iter, self.tol)
+        return self.climb(&self.runs[0], self.max_iter, self.tol)
 
     cdef int finish(self) except -1 nogil:
         """Run the winner to the full tolerance, retry it, and put its components in order."""
@@ -220,10 +230,7 @@ cdef class Search:
             self.n_finished += self.runs[i].n_merged
             if self.runs[0].objective - self.runs[i].objective < SAME_OPTIMUM:
                 self.n_at_optimum += self.runs[i].n_merged
-        if self.roughen(False):
-            self.em.reassess(&self.runs[0])
-            self.n_runs = 1
-        self.advance(1, self.max_iter, self.tol)
+        self.polish()
         for _ in range(self.starts.n_rounds if self.runs[0].converged else 0):
             before = self.runs[0].objective
             for j in range(k):
@@ -248,7 +255,7 @@ cdef class Search:
     cdef int refine(self, const double* theta, Py_ssize_t k) except -1 nogil:
         """One run from `theta`, which for one component may be NULL."""
         self.n_runs = self.n_started = 0
-        self.roughen(False)
+        self.take_care(EXACT)
         self.neighbourhoods.reset()
         if theta:
             copy(theta, k * self.family.record, self.blank())
@@ -266,7 +273,7 @@ cdef class Search:
         cdef RowSpan every_row = self.family.rows, some_rows
         self.n_runs = self.n_started = 0
         self.neighbourhoods.reset()
-        self.roughen(self.screens_roughly)
+        self.take_care(ROUGH if self.screens_roughly else EXACT)
         if n_starts and every_row.n > 2 * MOST_ROWS_SCREENED:
             self.sample.thin(&every_row)
             some_rows = self.sample.table

@@ -1,4 +1,4 @@
-from wilks.mixture.core._family cimport Family, Sweep
+from wilks.mixture.core._family cimport Family, Label, Sweep
 from wilks.mixture.core._rows cimport RowSpan
 
 cpdef enum Shape:
@@ -35,7 +35,7 @@ cdef class Features(Family):
     cdef Sweep single_kernel
     cdef double* logs  # of 1, 2 and so on
 
-    cdef Table* turn_to(self, Family family) except NULL nogil
+    cdef Table* turn_to(self, const RowSpan* rows, Label label, bint condensed) except NULL nogil
     cdef int build(self, const RowSpan* rows, Table* table) except -1 nogil
     cdef Py_ssize_t survey(self, const RowSpan* rows, Hidden* hidden) noexcept nogil
     cdef bint shows_all(self, const RowSpan* rows, Py_ssize_t i) noexcept nogil

@@ -40,26 +40,28 @@ cdef class Features(Family):
         self.n_sums = self.record = round_up(most, GROUP)
         self.allocate(kernels[0], 0, workers)
         # Not from the arena, which may be gone before the blocks are freed.
-        self.tables = <Table*>calloc(capacity + 1, sizeof(Table))
+        self.tables = <Table*>calloc(2 * (capacity + 1), sizeof(Table))
         if not self.tables:
             raise MemoryError
         self.logs = self.memory.take(capacity + 1)
         for slot in range(capacity + 1):
             self.logs[slot] = log(slot + 1.0)
+        for slot in range(2 * (capacity + 1)):
             self.tables[slot].edition = -1
-            self.tables[slot].hidden = <Hidden*>self.memory.take(3 * d * sizeof(Hidden) // sizeof(double))
+            if self.hides:
+                self.tables[slot].hidden = <Hidden*>self.memory.take(3 * d * sizeof(Hidden) // sizeof(double))
 
     def __dealloc__(self):
-        for slot in range(self.capacity + 1 if self.tables else 0):
+        for slot in range(2 * (self.capacity + 1) if self.tables else 0):
             free(self.tables[slot].block)
         free(self.tables)
 
-    cdef Table* turn_to(self, Family family) except NULL nogil:
-        """The table of the family's present rows."""
-        self.table = self.tables + family.label.slot
-        if self.table.edition != family.label.edition:
-            self.build(&family.rows, self.table)
-            self.table.edition = family.label.edition
+    cdef Table* turn_to(self, const RowSpan* rows, Label label, bint condensed) except NULL nogil:
+        """The table of these rows, which may be the nodes of those with the label."""
+        self.table = self.tables + 2 * label.slot + condensed
+        if self.table.edition != label.edition:
+            self.build(rows, self.table)
+            self.table.edition = label.edition
         return self.table
 
     cdef int build(self, const RowSpan* rows, Table* table) except -1 nogil:

@@ -1,8 +1,9 @@
 from wilks._arrays import Floats
 from wilks.mixture.blocks.natural._features import Features
+from wilks.mixture.blocks.natural._nodes import Nodes
 from wilks.mixture.core._family import Family, Shortcut
 
 class Natural(Shortcut):
     def __init__(
-        self, normal: Family, features: Features, cuts: Floats | None = None, tails: int = 0
+        self, normal: Family, features: Features, nodes: Nodes | None, cuts: Floats | None, tails: int
     ) -> None: ...

@@ -18,7 +18,8 @@ from wilks.mixture.blocks.gaussian._record cimport (
 from wilks.mixture.blocks.gaussian._steps cimport Gaussian
 from wilks.mixture.blocks.limits._limited cimport ABSENT, LOW
 from wilks.mixture.blocks.natural._features cimport Features, Table
-from wilks.mixture.core._family cimport WEIGHT, Family, Shortcut
+from wilks.mixture.blocks.natural._nodes cimport Condensed, Nodes, resolves
+from wilks.mixture.core._family cimport EXACT, ROUGH, WEIGHT, Family, Shortcut
 from wilks.mixture.core._rows cimport RowSpan
 
 ctypedef void (*Tails)(double* logs, double* shifts, double* variances, Py_ssize_t n) noexcept nogil
@@ -44,6 +45,7 @@ cdef class Natural(Shortcut):
 
     cdef Gaussian normal
     cdef Features features
+    cdef Nodes nodes
     cdef Arena memory
     cdef Tails tails
     cdef const double[:, ::1] cuts
@@ -58,10 +60,10 @@ cdef class Natural(Shortcut):
     cdef double* shifts
     cdef double* variances
 
-    def __init__(self, Gaussian normal, Features features, cuts=None, size_t tails=0):
+    def __init__(self, Gaussian normal, Features features, Nodes nodes, cuts, size_t tails):
         cdef Py_ssize_t k = normal.capacity, room = 3 * k * normal.d + TAIL_PADDING
         self.normal, self.features, self.cuts, self.tails = normal, features, cuts, <Tails>tails
-        self.memory, self.pitch = Arena(), features.record
+        self.nodes, self.memory, self.pitch = nodes, Arena(), features.record
         self.slopes = self.memory.take(k * self.pitch)
         self.contrasts = self.memory.take(k * self.pitch)
         self.moments = self.memory.take(k * self.pitch)
@@ -69,8 +71,28 @@ cdef class Natural(Shortcut):
         self.logs, self.shifts = self.memory.take(room), self.memory.take(room)
         self.variances = self.memory.take(room)
 
+    cdef const RowSpan* nodes_for(self, Family family, const double* theta, Py_ssize_t k) noexcept nogil:
+        """The nodes of the family's rows, if they will serve for these components."""
+        cdef Condensed* condensed
+        cdef Py_ssize_t j
+        if self.nodes is None or self.care == EXACT:
+            return NULL
+        condensed = self.nodes.slots + family.label.slot
+        if condensed.edition != family.label.edition:
+            self.nodes.condense(&family.rows, condensed)
+            condensed.edition = family.label.edition
+        if not condensed.usable:
+            return NULL
+        for j in range(k):
+            if not resolves(condensed, mean_of(theta, 1)[0], 1.0 / whitener_of(theta, 1)[0]):
+                return NULL
+            theta += self.normal.record
+        self.has_condensed = True
+        return &condensed.rows
+
     cdef double expect(self, Family family, const double* theta, Py_ssize_t k) except? -1 nogil:
-        cdef Table* table = self.features.turn_to(family)
+        cdef const RowSpan* nodes = self.nodes_for(family, theta, k)
+        cdef Table* table = self.features.turn_to(nodes if nodes else &family.rows, family.label, nodes != NULL)
         cdef Py_ssize_t d = self.normal.d
         if not table.usable:
             return NAN
@@ -99,7 +121,7 @@ cdef inline double step(
 ) except? -1 nogil:
     cdef Py_ssize_t record = self.normal.record, j, reference = 0
     cdef bint equal = self.normal.shapes.equal and are_equal(theta, record, k, d, diagonal)
-    cdef bint single = self.rough and self.features.single_kernel and fits_singles(table, d)
+    cdef bint single = self.care == ROUGH and self.features.single_kernel and fits_singles(table, d)
     cdef double terms = 0.0, loglik
     cdef const Precision* precision
     cdef const double* own

@@ -7,6 +7,7 @@ from wilks._compiled.threads import Workers
 from wilks.mixture.blocks.natural._features import Features
 from wilks.mixture.blocks.natural._kernels import feature_sweep
 from wilks.mixture.blocks.natural._natural import Natural
+from wilks.mixture.blocks.natural._nodes import Nodes
 from wilks.mixture.core._family import Family, Shortcut
 
 
@@ -21,7 +22,8 @@ def natural_shortcut(
 ) -> Shortcut:
     """`limits` are the ends, the cuts, and the address of the kernel for tails."""
     kernels = feature_sweep(False).address, feature_sweep(True).address if rough else 0
-    open_ends = np.tile([-np.inf, np.inf], (normal.d, 1)) if has_gaps else None
-    ends, cuts, tails = limits or (open_ends, None, 0)
-    features = Features(kernels, normal.d, normal.capacity, diagonal, ends, workers)
-    return Natural(normal, features, cuts, tails)
+    ends, cuts, tails = limits or (np.tile([-np.inf, np.inf], (normal.d, 1)), None, 0)
+    hides = has_gaps or limits is not None
+    features = Features(kernels, normal.d, normal.capacity, diagonal, ends if hides else None, workers)
+    nodes = Nodes(normal.capacity + 1, ends[0]) if rough and normal.d == 1 else None
+    return Natural(normal, features, nodes, cuts, tails)
