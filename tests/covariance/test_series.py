@@ -8,7 +8,8 @@ import pytest
 
 import wilks
 from wilks import covariance
-from wilks.covariance.dense import _series
+from wilks.covariance.dense import _grid, _series
+from wilks.covariance.dense._gapped import Gapped
 from wilks.covariance.dense._likelihood import Likelihood
 
 
@@ -25,6 +26,19 @@ def series(subjects=12, visits=80):
     return data[((rng.random(len(t)) > 0.04) | (ids == 0)) & (t != 7)].sample(
         frac=1, random_state=0
     )
+
+
+def go_by_pattern(monkeypatch):
+    for module in _grid, _series:
+        monkeypatch.setattr(module, "_LEAST_WORK", np.inf)
+
+
+@pytest.fixture
+def short_series(monkeypatch):
+    """Small enough to be quick by pattern, and put on a grid all the same."""
+    monkeypatch.setattr(_grid, "_LEAST_WORK", 0)
+    monkeypatch.setattr(_grid, "_LEAST_SAVING", 0)
+    return partial(covariance.fit, data=series(40, 9), subject="id", time="t")
 
 
 @pytest.mark.parametrize(
@@ -50,11 +64,77 @@ def test_it_agrees_with_the_likelihood_by_pattern(formula, options, monkeypatch)
     ours, theirs = (own.evaluate(solution.theta, information=True)[-1] for own in (quick, slow))
     np.testing.assert_allclose(np.diag(ours), np.diag(theirs), rtol=0.2)
     table = fit.coef_table()
-    monkeypatch.setattr(_series, "_LEAST_WORK", np.inf)
+    go_by_pattern(monkeypatch)
     plain = covariance.fit(formula, series(), subject="id", time="t", **options)
     np.testing.assert_allclose(fit.estimates, plain.estimates, rtol=1e-4)
     np.testing.assert_allclose(fit.loglik, plain.loglik, atol=1e-7)
     np.testing.assert_allclose(table, plain.coef_table(), rtol=1e-3, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + t", {"structure": "unstructured"}),
+        ("y ~ 0", {"structure": "csh", "method": "ml"}),
+        ("y ~ x", {"structure": "toeplitz", "group": "arm"}),
+        ("y ~ arm", {"structure": "antedependence"}),
+        ("y ~ x + (t | id)", {"structure": "diagonal"}),
+    ],
+)
+def test_a_grid_serves_any_structure(short_series, formula, options, monkeypatch):
+    fit = short_series(formula, **options)
+    solution = fit._solution
+    quick = solution.likelihood()
+    assert type(quick) is Gapped
+    assert quick.serves(solution.theta)
+    slow = solution.layout.likelihood(0, fit.n_mean_params, solution.restricted)
+    theta = solution.model.start(0.3)
+    for ours, theirs in zip(
+        *(own.evaluate(theta, True, True) for own in (quick, slow)), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-8, atol=1e-10)
+    table = fit.coef_table()
+    go_by_pattern(monkeypatch)
+    np.testing.assert_allclose(table, short_series(formula, **options).coef_table(), rtol=1e-6)
+
+
+def test_a_covariance_need_hold_only_for_each_subject(short_series):
+    data = series(40, 9).query("t != id % 7")
+    solution = short_series("y ~ x", data=data, structure="csh")._solution
+    quick, slow = solution.likelihood(), solution.layout.likelihood(0, 2, True)
+    theta = np.append(solution.theta[:-1], -1 / 6.5)  # Seven visits can have it, but not eight.
+    assert not quick.serves(theta)
+    assert quick.evaluate(theta)[0] < np.inf
+    for ours, theirs in zip(
+        *(own.evaluate(theta, True, True) for own in (quick, slow)), strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_pair_of_visits_that_nobody_has_stays_undetermined(short_series):
+    data = series(40, 9).query("t != id % 2")
+    fit = short_series("y ~ 1", data=data, structure="unstructured")
+    assert np.isnan(fit.covariance.loc[0, 1])
+
+
+@pytest.mark.parametrize(
+    ("null", "alternative"),
+    [
+        ({"structure": "independent"}, {"structure": "ar1"}),
+        ({"structure": "ar1"}, {"structure": "ar1", "group": "arm"}),
+        ({"random": "~ 1"}, {"structure": "ar1", "random": "~ t"}),
+        ({"structure": "cs"}, {"structure": "toeplitz"}),
+    ],
+)
+def test_the_scaled_test_is_the_same_on_a_grid(short_series, null, alternative, monkeypatch):
+    fits = [short_series("y ~ x", **options) for options in (null, alternative)]
+    assert _grid.grid_of(fits[0].relation(fits[1]).scaling.layout) is not None
+    quick = wilks.lrt(*fits, n_boot=3, rng=0)
+    go_by_pattern(monkeypatch)
+    slow = wilks.lrt(*fits, n_boot=3, rng=0)
+    assert (quick.reference, quick.reason) == ("scaled", slow.reason)
+    for name in "scaled_statistics", "scaled_distribution":
+        np.testing.assert_allclose(getattr(quick, name), getattr(slow, name), rtol=1e-4)
 
 
 def test_subjects_may_have_their_own_times():
@@ -88,7 +168,7 @@ def test_replicates_are_the_same(monkeypatch):
         return test.null_distribution, wilks.bootstrap(larger, n_boot=5, rng=0).replicates
 
     quick = run()
-    monkeypatch.setattr(_series, "_LEAST_WORK", np.inf)
+    go_by_pattern(monkeypatch)
     for ours, theirs in zip(quick, run(), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 

@@ -30,6 +30,7 @@ cdef class Derivatives:
 
     cdef void clear(self, Py_ssize_t m) noexcept nogil
     cdef double trace(self, Py_ssize_t parameter, const double* matrix) noexcept nogil
+    cdef void expand(self, Py_ssize_t parameter, double* out) noexcept nogil
     cdef int add_expected(
         self, const Pattern* chain, const double* whitener, const double* precision,
         const double* worth, double* information,
@@ -46,6 +47,10 @@ cdef class Derivatives:
         self, const Pattern* pattern, const double* whitener, const double* dual,
         double* information,
     ) except -1 nogil
+    cdef int find_responses(
+        self, const Pattern* pattern, const double* whitener, const double* dual
+    ) except -1 nogil
+    cdef int add_products(self, Py_ssize_t length, double* information) except -1 nogil
 
 
 cdef inline void record(

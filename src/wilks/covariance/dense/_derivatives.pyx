@@ -6,7 +6,7 @@ Only the lower triangle of the information is written.
 from libc.string cimport memset
 
 from wilks._compiled.interrupts cimport spend
-from wilks._compiled.linalg cimport add_scaled, dot, multiply, scale
+from wilks._compiled.linalg cimport add_scaled, multiply, scale
 from wilks.covariance.dense._products cimport multiply_in_slabs
 
 
@@ -55,7 +55,7 @@ cdef class Derivatives:
         self.vectors = self.memory.take(most_vectors * m)
         self.gram = self.memory.take(most_vectors * most_vectors)
         self.squares = self.memory.take(2 * m * m)
-        self.responses = self.memory.take((count + 1) * n_values)
+        self.responses = self.memory.take((count + 2) * n_values)
 
     cdef void clear(self, Py_ssize_t m) noexcept nogil:
         """Start on a chain whose leader has m rows."""
@@ -72,6 +72,18 @@ cdef class Derivatives:
             total += self.cells[at].value * matrix[self.cells[at].i * self.m + self.cells[at].j]
             at = self.cells[at].following
         return 2.0 * total
+
+    cdef void expand(self, Py_ssize_t parameter, double* out) noexcept nogil:
+        """Write dV in full."""
+        cdef Py_ssize_t m = self.m
+        cdef int at = self.heads[parameter]
+        cdef const Cell* cell
+        memset(out, 0, m * m * sizeof(double))
+        while at >= 0:
+            cell = self.cells + at
+            out[cell.i * m + cell.j] += cell.value
+            out[cell.j * m + cell.i] += cell.value
+            at = cell.following
 
     cdef int add_expected(
         self, const Pattern* chain, const double* whitener, const double* precision,
@@ -103,15 +115,7 @@ cdef class Derivatives:
         cdef double* product = self.squares
         cdef double* half = self.squares + m * m
         cdef double* spent = &self.work_done
-        cdef Cell* cell
-        cdef int at
-        at = self.heads[parameter]
-        memset(product, 0, m * m * sizeof(double))
-        while at >= 0:
-            cell = self.cells + at
-            product[cell.i * m + cell.j] += cell.value
-            product[cell.j * m + cell.i] += cell.value
-            at = cell.following
+        self.expand(parameter, product)
         if chain.links == 1:
             multiply_in_slabs(precision, False, product, False, m, m, m, worth[0] / chain.n, half, spent)
             multiply_in_slabs(half, False, precision, False, m, m, m, 1.0 / chain.n, product, spent)
@@ -201,23 +205,42 @@ cdef class Derivatives:
 
         This is the average information of Gilmour, Thompson and Cullis (1995).
         """
-        cdef Py_ssize_t m = pattern.m, length = pattern.stored * m, a, b, row
+        self.find_responses(pattern, whitener, dual)
+        return self.add_products(pattern.stored * pattern.m, information)
+
+    cdef int find_responses(
+        self, const Pattern* pattern, const double* whitener, const double* dual
+    ) except -1 nogil:
+        """Write each parameter's whitened dV u, end to end, to `responses`."""
+        cdef Py_ssize_t m = pattern.m, n = pattern.stored, length = n * m, a, i, row
         cdef double* raw = self.responses + self.count * length
-        cdef double* own
-        cdef Cell* cell
+        # With a visit in each row, a cell's work is on adjacent values.
+        cdef double* by_visit = raw + length
+        cdef const Cell* cell
         cdef int at
+        for row in range(n):
+            for i in range(m):
+                by_visit[i * n + row] = dual[row * m + i]
         for a in range(self.count):
             memset(raw, 0, length * sizeof(double))
             at = self.heads[a]
             while at >= 0:
                 cell = self.cells + at
-                for row in range(pattern.stored if cell.i < m else 0):
-                    raw[row * m + cell.i] += cell.value * dual[row * m + cell.j]
-                    raw[row * m + cell.j] += cell.value * dual[row * m + cell.i]
+                if cell.i < m:
+                    add_scaled(by_visit + cell.j * n, cell.value, n, raw + cell.i * n)
+                    add_scaled(by_visit + cell.i * n, cell.value, n, raw + cell.j * n)
                 at = cell.following
-            own = self.responses + a * length
-            multiply_in_slabs(raw, False, whitener, True, pattern.stored, m, m, 1.0, own, &self.work_done)
-            for b in range(a + 1):
-                information[a * self.stride + b] += dot(own, self.responses + b * length, length)
-            spend(&self.work_done, length * (m + a))
+            multiply(raw, True, whitener, True, n, m, m, 1.0, False, self.responses + a * length)
+            spend(&self.work_done, 2.0 * length * m)
+        return 0
+
+    cdef int add_products(self, Py_ssize_t length, double* information) except -1 nogil:
+        """Of the `responses`, which have this length."""
+        cdef Py_ssize_t a
+        for a in range(self.count):
+            multiply(
+                self.responses, False, self.responses + a * length, False, a + 1, length, 1, 1.0, True,
+                information + a * self.stride,
+            )
+            spend(&self.work_done, 4.0 * length * (a + 1))
         return 0

@@ -1,16 +1,14 @@
-from wilks._arrays import Integers
+from wilks._arrays import Floats, Integers
 from wilks._structures.entries import Entries
-from wilks.covariance.dense._layout import Layout, Part
+from wilks.covariance.dense._grid import Grid
+from wilks.covariance.dense._layout import Part
 from wilks.covariance.dense._likelihood import Likelihood
 
+LONGEST_ALWAYS_EXPECTED: int
+
 class Gapped(Likelihood):
-    def __init__(
-        self,
-        layout: Layout,
-        part: Part,
-        structure: Entries,
-        p: int,
-        restricted: bool,
-        gaps: Integers,
-        bounds: Integers,
-    ) -> None: ...
+    def __init__(self, grid: Grid, part: Part, structure: Entries, source: Likelihood) -> None: ...
+    def serves(self, theta: Floats) -> bool: ...
+    def expected_information(self, theta: Floats) -> Floats: ...
+
+def merge_kernels(patterns: Integers, places: Integers, kernels: Floats, out: Floats) -> bool: ...

@@ -18,6 +18,7 @@ from wilks.covariance.dense._likelihood import Likelihood
 from wilks.covariance.dense._patterns import Bucket, View, buckets, leaders, run_bounds
 from wilks.covariance.dense._restricted import mean_can_single_out_a_subject, restricted_information
 from wilks.covariance.dense._sampler import PatternSampler
+from wilks.covariance.dense._short import LONGEST, Short
 from wilks.covariance.fitting._engine import Engine
 from wilks.covariance.fitting._geometry import generic_point
 from wilks.covariance.fitting._objective import Objective
@@ -25,6 +26,8 @@ from wilks.covariance.model._model import Model
 
 MOST_ROWS_PER_SUBJECT = 5_000
 MOST_STORED = 400_000_000
+# With more columns in the mean, BLAS beats the plain loops of `Short`.
+_MOST_SHORT_COLUMNS = 6
 # The columns of `Layout.patterns`, as in `_pattern.pxd`.
 M, N, WITH_X, STORED, ROW, X, Y, SQUARE, LINKS = range(9)
 
@@ -59,7 +62,15 @@ class Layout(Engine):
     members: Members | None = None
 
     def likelihood(self, which: int, p: int, restricted: bool) -> Likelihood:
-        return Likelihood(self, self.parts[which], self.models[which].form.entries(), p, restricted)
+        model = self.models[which]
+        short = model.structure == "independent" and p <= _MOST_SHORT_COLUMNS and self._is_short
+        kind = Short if short else Likelihood
+        return kind(self, self.parts[which], model.form.entries(), p, restricted)
+
+    @property
+    def _is_short(self) -> bool:
+        most = self.patterns.max(axis=0)
+        return bool(most[M] <= LONGEST and most[LINKS] == 1)
 
     def sampler(
         self, truth: Floats, likelihood: Objective, alternative: Objective | None = None

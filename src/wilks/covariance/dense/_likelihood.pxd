@@ -3,6 +3,15 @@ from wilks._structures.entries cimport Entries, Slopes
 from wilks.covariance.dense._pattern cimport Pattern
 from wilks.covariance.fitting._objective cimport Objective
 
+cdef enum:
+    # Longer chains with few subjects use the average information, which avoids cubic work.
+    LONGEST_FOR_EXPECTED = 64
+
+
+cdef inline double worth_of(const Pattern* pattern, double leverage) noexcept nogil:
+    """The subjects' worth of data that a pattern has left, if the mean takes this many rows."""
+    return max(pattern.n - leverage / pattern.m, 1e-3 * pattern.n)
+
 
 cdef void sum_precisions(
     const Pattern* chain, const double* whitener, double* work, double* out
@@ -36,4 +45,7 @@ cdef class Likelihood(Objective):
     cdef int fill(
         self, const double* theta, Py_ssize_t index, double* matrix
     ) except -1 nogil
+    cdef double remove_gaps(
+        self, Py_ssize_t index, double* white_x, double* white_y
+    ) except? -1 nogil
     cdef double find_duals(self, const Pattern* pattern, const double* white_x) except? -1 nogil

@@ -16,10 +16,6 @@ from wilks.covariance.dense._derivatives cimport record
 from wilks._structures.entries cimport Place, add_slope
 from wilks.covariance.dense._products cimport multiply_in_slabs
 
-cdef enum:
-    # Longer chains with few subjects use the average information, which avoids cubic work.
-    LONGEST_FOR_EXPECTED = 64
-
 # A combination of rows is narrow, or even pinned, if it varies less than this share of its parts.
 cdef double NARROW = 1e-4, PINNED = 1e-8
 
@@ -160,18 +156,25 @@ cdef class Likelihood(Objective):
                 self.y + pattern.y, False, whitener, True, pattern.stored, m, m, 1.0, white_y,
                 &self.work_done,
             )
-            total += pattern.n * log_determinant(whitener, m) + dot(white_y, white_y, pattern.stored * m)
             # X is stored as (column, pseudo-subject, row), so a smaller model is a prefix of it.
             rows = pattern.with_x * m
             multiply_in_slabs(
                 self.x + pattern.x, False, whitener, True, p * pattern.with_x, m, m, 1.0, white_x,
                 &self.work_done,
             )
+            total += self.remove_gaps(index, white_x, white_y)
+            total += pattern.n * log_determinant(whitener, m) + dot(white_y, white_y, pattern.stored * m)
             multiply(white_x, False, white_x, True, p, rows, p, 1.0, True, self.gram)
             multiply(white_x, False, white_y, False, p, rows, 1, 1.0, True, self.beta)
             white_x += p * rows
             spend(&self.work_done, <double>rows * p * (m + p) + pattern.stored * m * m)
         return total + self.profile()
+
+    cdef double remove_gaps(
+        self, Py_ssize_t index, double* white_x, double* white_y
+    ) except? -1 nogil:
+        """For a subclass whose patterns have rows that were not seen. Returns the change in deviance."""
+        return 0.0
 
     cdef int differentiate(
         self, const double* theta, double* gradient, double* information
@@ -240,14 +243,14 @@ cdef class Likelihood(Objective):
         if self.restricted:
             multiply_in_slabs(self.root, False, white_x, False, p, p, rows, 1.0, extra, &self.work_done)
             tall += p * pattern.with_x
-            worth = max(worth - dot(extra, extra, p * rows) / m, 1e-3 * worth)
+            worth = worth_of(pattern, dot(extra, extra, p * rows))
         multiply_in_slabs(
             self.stacked, False, self.whiteners + pattern.square, False, tall, m, m, 1.0, self.dual,
             &self.work_done,
         )
         return worth
 
-    cdef bint interpolates(self) noexcept nogil:
+    cdef bint interpolates(self) except -1 nogil:
         """Whether the narrow combinations of rows are too few.
 
         If the mean takes up all the narrow rows, REML's likelihood levels off on its way to a

@@ -1,4 +1,5 @@
 from wilks._compiled.arena cimport Arena
+from wilks.covariance.dense._derivatives cimport Cell
 from wilks.covariance.dense._likelihood cimport Likelihood
 from wilks.covariance.dense._members cimport Subjects
 from wilks.covariance.dense._projection cimport Projection
@@ -22,8 +23,11 @@ cdef class Scores:
     cdef Arena memory
     cdef Side null, alternative
     cdef Subjects subjects
-    cdef const double* null_theta
-    cdef const double* theta
+    # Of the pattern at hand: the alternative's derivatives, the rows, and those that were not seen.
+    cdef const Cell* cells
+    cdef const int* heads
+    cdef Py_ssize_t m, n_gaps
+    cdef const Py_ssize_t* gaps
     cdef double work_done
     cdef bint singular
     cdef double* precision
@@ -35,6 +39,9 @@ cdef class Scores:
     cdef double* steps
 
     cdef int measure(self, const double* null_theta, const double* theta, double* moments) except -1 nogil
+    cdef int add_subjects(self, const double* null_theta, const double* theta) except -1 nogil
+    cdef int add_pattern(self, Py_ssize_t index) except -1 nogil
+    cdef double* cross_of(self, Side side, Py_ssize_t index) noexcept nogil
     cdef int add_information(self, Side side, Py_ssize_t index) except -1 nogil
     cdef int find_pool(self, Side side, Py_ssize_t pool) except -1 nogil
     cdef void begin_pattern(self, Side side, Py_ssize_t index) noexcept nogil

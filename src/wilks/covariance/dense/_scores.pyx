@@ -12,8 +12,9 @@ from libc.string cimport memset
 import numpy as np
 
 from wilks._compiled.interrupts cimport spend
-from wilks._compiled.linalg cimport copy, dot, multiply, solve_definite, square_lower
+from wilks._compiled.linalg cimport add_scaled, copy, dot, multiply, solve_definite, square_lower
 from wilks.covariance.dense._derivatives cimport Cell
+from wilks.covariance.dense._gapped cimport Gapped, Series
 from wilks.covariance.dense._likelihood cimport sum_precisions
 from wilks.covariance.dense._members cimport Roll
 from wilks.covariance.dense._pattern cimport Pattern
@@ -42,10 +43,11 @@ cdef class Side:
 
 
 cdef class Scores:
-    """For the two likelihoods of a layout that has `members`."""
+    """For the two likelihoods of a layout that has `members`. There is room for at least `m` rows."""
 
-    def __init__(self, layout, Likelihood null, Likelihood alternative):
-        cdef Py_ssize_t m = layout.patterns[:, 0].max(), tallest = layout.patterns[:, 3].max()
+    def __init__(self, layout, Likelihood null, Likelihood alternative, Py_ssize_t m=0):
+        cdef Py_ssize_t tallest = layout.patterns[:, 3].max()
+        m = max(m, layout.patterns[:, 0].max())
         moves = [np.less(*model.bounds).astype(np.float64) for model in layout.models]
         self.null, self.alternative = Side(null, *moves, m, tallest), Side(alternative, *moves, m, tallest)
         self.subjects, self.memory = Subjects(layout), Arena()
@@ -59,14 +61,25 @@ cdef class Scores:
 
         The second is infinite if the covariance without some subject is not positive definite.
         """
-        cdef Py_ssize_t n_patterns = self.null.likelihood.n_patterns, index, first, rows, pool = -1
+        self.singular = False
+        self.null.projection.clear()
+        self.alternative.projection.clear()
+        self.add_subjects(null_theta, theta)
+        self.null.projection.finish(moments)
+        self.alternative.projection.finish(moments + <int>N_MOMENTS)
+        if self.singular:
+            moments[<int>N_MOMENTS] = INFINITY
+        return 0
+
+    cdef int add_subjects(self, const double* null_theta, const double* theta) except -1 nogil:
+        """Give both projections their matrices, and then every subject's scores."""
+        cdef Py_ssize_t n_patterns = self.null.likelihood.n_patterns, index, pool = -1
         cdef const Roll* roll
-        self.null_theta, self.theta, self.singular = null_theta, theta, False
         self.null.likelihood.deviance(null_theta)
         self.alternative.likelihood.deviance(theta)
         self.null.likelihood.prepared = self.alternative.likelihood.prepared = -1
-        self.null.projection.clear()
-        self.alternative.projection.clear()
+        self.cells, self.heads = self.alternative.likelihood.derivatives.cells, self.alternative.likelihood.derivatives.heads
+        self.n_gaps = 0
         for index in range(n_patterns):
             if self.subjects.patterns[index].links:
                 self.null.likelihood.fill(null_theta, index, NULL)
@@ -88,21 +101,31 @@ cdef class Scores:
             self.alternative.likelihood.fill(theta, index, self.covariance)
             self.begin_pattern(self.null, index)
             self.begin_pattern(self.alternative, index)
-            first = 0
-            while first < roll.subjects:
-                rows = min(<Py_ssize_t>BLOCK, roll.subjects - first)
-                self.find_scores(self.null, index, first, rows)
-                self.null.projection.add(self.null.scores, rows)
-                if not self.singular:
-                    self.find_scores(self.alternative, index, first, rows)
-                    self.leave_out(index, first, rows)
-                    self.alternative.projection.add(self.alternative.scores, rows)
-                first += rows
-        self.null.projection.finish(moments)
-        self.alternative.projection.finish(moments + <int>N_MOMENTS)
-        if self.singular:
-            moments[<int>N_MOMENTS] = INFINITY
+            self.m = self.subjects.patterns[index].m
+            self.add_pattern(index)
         return 0
+
+    cdef int add_pattern(self, Py_ssize_t index) except -1 nogil:
+        """Once the sides have its pseudo-subjects' residuals and duals."""
+        cdef Py_ssize_t count = self.subjects.rolls[index].subjects, first = 0, rows
+        while first < count:
+            rows = min(<Py_ssize_t>BLOCK, count - first)
+            self.find_scores(self.null, index, first, rows)
+            self.null.projection.add(self.null.scores, rows)
+            if not self.singular:
+                self.find_scores(self.alternative, index, first, rows)
+                self.leave_out(index, first, rows)
+                self.alternative.projection.add(self.alternative.scores, rows)
+            first += rows
+        return 0
+
+    cdef double* cross_of(self, Side side, Py_ssize_t index) noexcept nogil:
+        """The corner of a projection's `cross` for a pattern's groups."""
+        return (
+            side.projection.cross
+            + self.null.likelihood.groups[index] * self.null.likelihood.per_group * side.projection.q
+            + self.alternative.likelihood.groups[index] * self.alternative.likelihood.per_group
+        )
 
     cdef int add_information(self, Side side, Py_ssize_t index) except -1 nogil:
         """A chain's part of the projection's two matrices, with this side's covariance."""
@@ -113,7 +136,7 @@ cdef class Scores:
         cdef Py_ssize_t q = side.projection.q, a, b
         cdef Py_ssize_t size = self.alternative.likelihood.per_group, null_size = self.null.likelihood.per_group
         cdef Py_ssize_t first = self.alternative.likelihood.groups[index] * size
-        cdef double* cross = side.projection.cross + self.null.likelihood.groups[index] * null_size * q + first
+        cdef double* cross = self.cross_of(side, index)
         for a in range(chain.links):
             worth[a] = chain[a].n
         sum_precisions(chain, whitener, self.work, self.precision)
@@ -159,7 +182,7 @@ cdef class Scores:
         cdef const Roll* roll = self.subjects.rolls + index
         cdef const double* loadings = self.subjects.loadings + roll.loading + first
         cdef const double* dual
-        cdef Py_ssize_t m = pattern.m, q = side.projection.q, i, j
+        cdef Py_ssize_t m = self.m, q = side.projection.q, i, j
         cdef double pooled = 0.0
         for j in range(pattern.stored):
             copy(loadings + j * roll.subjects, rows, self.loadings + j * rows)
@@ -175,9 +198,9 @@ cdef class Scores:
         """After `find_scores` for the alternative: score each subject by the fit without it."""
         cdef const Pattern* pattern = self.subjects.patterns + index
         cdef const Roll* roll = self.subjects.rolls + index
-        cdef const Cell* cells = self.alternative.likelihood.derivatives.cells
+        cdef const Cell* cells = self.cells
         cdef const double* step
-        cdef Py_ssize_t m = pattern.m, q = self.alternative.projection.q, i, a
+        cdef Py_ssize_t m = self.m, q = self.alternative.projection.q, i, a, gap
         cdef Py_ssize_t size = self.alternative.likelihood.per_group
         cdef double length = self.subjects.count / (1.0 - self.subjects.count), pooled = 0.0, change
         cdef double variance = self.alternative.pooled_variance
@@ -192,12 +215,15 @@ cdef class Scores:
             step = self.steps + i * q + self.alternative.likelihood.groups[index] * size
             copy(self.covariance, m * m, self.work)
             for a in range(size):
-                at = self.alternative.likelihood.derivatives.heads[a]
+                at = self.heads[a]
                 while at >= 0:
                     change = length * step[a] * cells[at].value
                     self.work[cells[at].i * m + cells[at].j] += change
                     self.work[cells[at].j * m + cells[at].i] += change
                     at = cells[at].following
+            for gap in range(self.n_gaps):
+                for a in range(m):
+                    self.work[self.gaps[gap] * m + a] = self.work[a * m + self.gaps[gap]] = a == self.gaps[gap]
             dual = self.own_residuals + i * m
             self.singular |= not solve_definite(self.work, m, dual)
             if roll.free:
@@ -216,14 +242,13 @@ cdef class Scores:
         double* out,
     ) noexcept nogil:
         """left' dV right, plus `pooled` times the independent rows' derivative, less the expected."""
-        cdef const Cell* cells = self.alternative.likelihood.derivatives.cells
-        cdef const int* heads = self.alternative.likelihood.derivatives.heads
+        cdef const Cell* cells = self.cells
         cdef Py_ssize_t size = self.alternative.likelihood.per_group, a
         cdef double total
         cdef int at
         out += self.alternative.likelihood.groups[index] * size
         for a in range(size):
-            at, total = heads[a], pooled * self.pooled_slopes[a] - side.expected[a]
+            at, total = self.heads[a], pooled * self.pooled_slopes[a] - side.expected[a]
             while at >= 0:
                 total += cells[at].value * (
                     left[cells[at].i] * right[cells[at].j] + left[cells[at].j] * right[cells[at].i]
@@ -238,3 +263,85 @@ cdef class Scores:
         with nogil:
             self.measure(&null_theta[0], &theta[0], &out[0])
         return result
+
+
+cdef class GappedScores(Scores):
+    """The same on a `Grid`, where all of a stratum's subjects share their derivatives."""
+
+    cdef Gapped gapped_null, gapped_alternative
+    cdef double* expectations  # for each side and series, of each parameter's score's first term
+
+    def __init__(self, layout, Likelihood null, Likelihood alternative, grid):
+        Scores.__init__(self, layout, null, alternative, grid.whole.patterns[:, 0].max())
+        self.gapped_null, self.gapped_alternative = grid.likelihood(0, null), grid.likelihood(1, alternative)
+        self.expectations = self.memory.take(2 * alternative.n_patterns * alternative.per_group)
+
+    cdef int add_subjects(self, const double* null_theta, const double* theta) except -1 nogil:
+        cdef Py_ssize_t n_strata = self.gapped_null.n_patterns, stratum, index
+        cdef double* second = self.expectations + self.gapped_null.table.shape[0] * self.gapped_alternative.per_group
+        cdef const Series* series
+        self.gapped_null.deviance(null_theta)
+        self.gapped_alternative.deviance(theta)
+        if self.gapped_null.by_pattern or self.gapped_alternative.by_pattern:
+            return Scores.add_subjects(self, null_theta, theta)
+        self.gapped_null.prepared = self.gapped_alternative.prepared = -1
+        self.cells, self.heads = self.gapped_alternative.derivatives.cells, self.gapped_alternative.derivatives.heads
+        for stratum in range(n_strata):
+            self.gapped_null.fill(null_theta, stratum, NULL)
+            self.gapped_alternative.fill(theta, stratum, NULL)
+            self.add_stratum(self.null, self.gapped_null, stratum, self.expectations)
+            self.add_stratum(self.alternative, self.gapped_alternative, stratum, second)
+        self.null.projection.factorise()
+        self.alternative.projection.factorise()
+        for stratum in range(n_strata):
+            self.m = self.gapped_null.patterns[stratum].m
+            self.gapped_alternative.fill(theta, stratum, NULL)
+            self.gapped_alternative.fill(theta, stratum, self.covariance)
+            find_duals(self.gapped_null, stratum)
+            find_duals(self.gapped_alternative, stratum)
+            for index in range(self.gapped_null.bounds[stratum], self.gapped_null.bounds[stratum + 1]):
+                series = self.gapped_null.series + index
+                self.gaps, self.n_gaps = &self.gapped_null.gaps[series.gap], series.n_gaps
+                self.begin_series(self.null, self.gapped_null, stratum, index, self.expectations)
+                self.begin_series(self.alternative, self.gapped_alternative, stratum, index, second)
+                self.add_pattern(series.pattern)
+        return 0
+
+    cdef int add_stratum(self, Side side, Gapped gapped, Py_ssize_t stratum, double* expectations) except -1 nogil:
+        """Its part of the projection's two matrices, and its series' expectations."""
+        cdef Py_ssize_t q = side.projection.q, size = self.gapped_alternative.per_group, a, b, index
+        cdef double* information = side.projection.information + self.gapped_alternative.groups[stratum] * size * (q + 1)
+        cdef double* cross = self.cross_of(side, gapped.series[gapped.bounds[stratum]].pattern)
+        cdef const double* product
+        cdef double complete
+        gapped.begin_stratum(stratum)
+        gapped.weigh(stratum, 2.0)
+        for a in range(size):
+            product = gapped.sandwich(stratum, self.gapped_alternative.derivatives, a)
+            for b in range(a + 1):
+                information[a * q + b] += self.gapped_alternative.derivatives.trace(b, product)
+            for b in range(self.gapped_null.per_group):
+                cross[b * q + a] += self.gapped_null.derivatives.trace(b, product)
+            complete = self.gapped_alternative.derivatives.trace(a, gapped.precision)
+            for index in range(gapped.bounds[stratum], gapped.bounds[stratum + 1]):
+                expectations[index * size + a] = complete - gapped.lost_traces[index]
+        return 0
+
+    cdef void begin_series(
+        self, Side side, Gapped gapped, Py_ssize_t stratum, Py_ssize_t index, const double* expectations
+    ) noexcept nogil:
+        """As `begin_pattern`, with zeros in the gaps."""
+        cdef const Pattern* whole = gapped.patterns + stratum
+        cdef Py_ssize_t size = self.gapped_alternative.per_group, first = gapped.series[index].slot * whole.m, a
+        cdef Py_ssize_t count = gapped.source.patterns[gapped.series[index].pattern].stored * whole.m
+        copy(gapped.dual + first, count, side.duals)
+        copy(gapped.y + whole.y + first, count, side.residuals)
+        for a in range(gapped.p):
+            add_scaled(gapped.x + whole.x + a * whole.stored * whole.m + first, -gapped.beta[a], count, side.residuals)
+        copy(expectations + index * size, size, side.expected)
+
+
+cdef int find_duals(Gapped gapped, Py_ssize_t stratum) except -1 nogil:
+    cdef const Pattern* whole = gapped.patterns + stratum
+    gapped.find_duals(whole, gapped.white_x + gapped.p * whole.y)
+    return 0

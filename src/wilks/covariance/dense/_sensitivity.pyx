@@ -12,6 +12,7 @@ from wilks._compiled.arena cimport Arena
 from wilks._compiled.interrupts cimport spend
 from wilks._compiled.linalg cimport add_scaled, copy, multiply
 from wilks.covariance.dense._derivatives cimport Cell, Derivatives
+from wilks.covariance.dense._gapped cimport Gapped
 from wilks.covariance.dense._likelihood cimport Likelihood
 from wilks.covariance.dense._pattern cimport Pattern
 from wilks.covariance.dense._products cimport multiply_in_slabs
@@ -37,11 +38,14 @@ cdef bint combine(Derivatives derivatives, const double* change, double* out) no
 cdef class Sensitivity:
     """At `theta`, which must have a finite deviance. It takes over `likelihood`.
 
+    A `Gapped` one must serve there.
+
     Below, Z is X and A is dV, both whitened, and Z has orthonormal columns.
     """
 
     cdef Arena memory
     cdef Likelihood likelihood
+    cdef Gapped gapped  # the same, or None
     cdef const double[::1] theta
     cdef readonly object root
     cdef double work_done
@@ -58,6 +62,7 @@ cdef class Sensitivity:
             rows = likelihood.patterns[index].with_x * likelihood.patterns[index].m
             m, most, total = max(m, likelihood.patterns[index].m), max(most, rows), total + rows
         self.likelihood, self.theta, self.memory = likelihood, theta, Arena()
+        self.gapped = likelihood if isinstance(likelihood, Gapped) else None
         self.z, self.moved = self.memory.take(p * total), self.memory.take(p * most)
         self.change, self.corner = self.memory.take(m * m), self.memory.take(m * m)
         self.pull, self.work = self.memory.take(m * m), self.memory.take(m * m)
@@ -82,6 +87,8 @@ cdef class Sensitivity:
     def information(self, const double[:, ::1] changes):
         """The expected Hessian of the restricted deviance: tr(R A R B), where R = I - Z Z'."""
         slopes, _, traces = self.visit(changes, True)
+        if self.gapped is not None:
+            traces += changes @ self.gapped.expected_information(self.theta)
         flat = slopes.reshape(len(slopes), self.root.size)
         return traces @ np.asarray(changes).T + flat @ flat.T
 
@@ -119,7 +126,8 @@ cdef class Sensitivity:
         """For the dV in `change`, add Z' A Z to `slope` and Z' A A Z to `squares`.
 
         Without `squares`, leave in `pull` the matrix whose trace with another dV is that of
-        A (n I - 2 Z Z') B. A shorter pattern's A is the corner of its leader's.
+        A (n I - 2 Z Z') B. A shorter pattern's A is the corner of its leader's. With gaps, n I
+        is left to `information`.
         """
         cdef Py_ssize_t p = self.likelihood.p, m = chain.m, link, own, tall, rows, i, j
         cdef const double* whitener = self.likelihood.whiteners + chain.square
@@ -133,12 +141,15 @@ cdef class Sensitivity:
             for i in range(own):
                 copy(self.change + i * m, own, self.corner + i * own)
             multiply_in_slabs(z, False, self.corner, False, tall, own, own, 1.0, self.moved, spent)
+            if self.gapped is not None:
+                self.gapped.project(chain - self.gapped.patterns, self.moved, p)
             multiply(self.moved, False, z, True, p, rows, p, 1.0, True, slope)
             if squares:
                 multiply(self.moved, False, self.moved, True, p, rows, p, 1.0, True, squares)
             else:
                 multiply_in_slabs(self.moved, True, z, False, own, tall, own, -2.0, self.work, spent)
-                add_scaled(self.corner, chain[link].n, own * own, self.work)
+                if self.gapped is None:
+                    add_scaled(self.corner, chain[link].n, own * own, self.work)
                 for i in range(own):
                     for j in range(own):
                         self.pull[i * m + j] += 0.5 * (self.work[i * own + j] + self.work[j * own + i])

@@ -8,6 +8,8 @@ import numpy as np
 
 from wilks._arrays import Floats
 from wilks.covariance._solve import Solution
+from wilks.covariance.dense._grid import on_grid
+from wilks.covariance.dense._layout import Layout
 from wilks.covariance.dense._likelihood import Likelihood
 from wilks.covariance.dense._sensitivity import Sensitivity
 from wilks.covariance.effects._satterthwaite import observed_changes, unit_variance, whitened_steps
@@ -28,7 +30,9 @@ def adjust(solution: Solution) -> tuple[Floats, Floats]:
         sensitivity = SparseSensitivity(likelihood, solution)
     else:
         assert isinstance(likelihood, Likelihood)
-        sensitivity = Sensitivity(likelihood, solution.theta)
+        assert isinstance(solution.layout, Layout)
+        gapped = on_grid(solution.layout, 0, likelihood, solution.theta)
+        sensitivity = Sensitivity(gapped or likelihood, solution.theta)
     if solution.model.term_parameters:
         # Random effects are often estimated on a boundary, where the observed information need not
         # be positive and a variance of zero is still uncertain. pbkrtest uses the expected too.

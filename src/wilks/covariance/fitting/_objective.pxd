@@ -18,5 +18,5 @@ cdef class Objective:
     cdef int differentiate(
         self, const double* theta, double* gradient, double* information
     ) except -1 nogil
-    cdef bint interpolates(self) noexcept nogil
+    cdef bint interpolates(self) except -1 nogil
     cdef double profile(self) noexcept nogil

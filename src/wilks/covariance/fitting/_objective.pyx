@@ -25,7 +25,7 @@ cdef class Objective:
         """After `deviance`: its gradient and, unless NULL, an approximation to its Hessian."""
         raise NotImplementedError
 
-    cdef bint interpolates(self) noexcept nogil:
+    cdef bint interpolates(self) except -1 nogil:
         """After `deviance`: whether a covariance is near singular only to fit a few rows exactly."""
         return False
 

@@ -6,12 +6,36 @@ import numpy as np
 
 from wilks._arrays import Floats
 from wilks.covariance._solve import MAX_ITER
+from wilks.covariance.dense._grid import Grid, grid_of
 from wilks.covariance.dense._layout import Layout, M, lay_out
-from wilks.covariance.dense._likelihood import Likelihood
 from wilks.covariance.dense._sampler import set_moments
 from wilks.covariance.fitting._geometry import rank
-from wilks.covariance.fitting._optimiser import Optimiser
 from wilks.covariance.testing._pair import Pair
+
+
+class _Moments:
+    """Fits the alternative to data that have just the null's covariance."""
+
+    def __init__(self, layout: Layout) -> None:
+        layout = layout.for_moments()
+        self._source, self._starts = layout.likelihood(0, 0, False), layout.models[1].first_starts
+        self.optimiser = layout.optimiser(1, 0, False, MAX_ITER, 1e-11)
+
+    def holds(self, theta: Floats) -> bool:
+        return bool(self._source.evaluate(theta)[0] < np.inf)
+
+    def match(self, theta: Floats, slack: float) -> tuple[Floats, bool]:
+        """The closest parameters, and whether their deviance is within `slack` of the least."""
+        least = set_moments(self._source, theta, self.optimiser.likelihood)
+        best, best_gap = None, np.inf
+        for start in self._starts:
+            image, deviance, *_ = self.optimiser.minimise(start[None])
+            if best is None or deviance - least < best_gap:
+                best, best_gap = image, deviance - least
+            if best_gap < slack:
+                break
+        assert best is not None
+        return best, best_gap < slack
 
 
 class DensePair(Pair):
@@ -23,23 +47,30 @@ class DensePair(Pair):
         return lay_out(self._views, study.subjects, self._basis, study.residuals, members=True)
 
     @cached_property
-    def _moments(self) -> tuple[Likelihood, Optimiser]:
-        layout = self.layout.for_moments()
-        return layout.likelihood(0, 0, False), layout.optimiser(1, 0, False, MAX_ITER, 1e-11)
+    def _grid(self) -> Grid | None:
+        return grid_of(self.layout)
+
+    @cached_property
+    def _by_pattern(self) -> _Moments:
+        return _Moments(self.layout)
+
+    @cached_property
+    def _by_stratum(self) -> _Moments:
+        assert self._grid is not None
+        return _Moments(self._grid.whole)
 
     def embed(self, theta: Floats) -> tuple[Floats, Floats, bool]:
         """By least Kullback-Leibler divergence."""
-        source, optimiser = self._moments
-        least = set_moments(source, theta, optimiser.likelihood)
-        best, best_gap, slack = None, np.inf, 1e-6 + 1e-11 * len(self._study.y)
-        for start in self.alternative.model.first_starts:
-            image, deviance, *_ = optimiser.minimise(start[None])
-            if best is None or deviance - least < best_gap:
-                best, best_gap = image, deviance - least
-            if best_gap < slack:
-                break
-        assert best is not None
-        return best, optimiser.likelihood.evaluate(best, information=True)[-1], best_gap < slack
+        slack = 1e-6 + 1e-11 * len(self._study.y)
+        # A grid's pairs of visits are just those that were observed.
+        if self._grid is not None and self._by_stratum.holds(theta):
+            image, same = self._by_stratum.match(theta, slack)
+            gapped = self._grid.likelihood(1, self.layout.likelihood(1, 0, False))
+            if gapped.serves(image):
+                return image, gapped.expected_information(image), same
+        image, same = self._by_pattern.match(theta, slack)
+        likelihood = self._by_pattern.optimiser.likelihood
+        return image, likelihood.evaluate(image, information=True)[-1], same
 
     def rank_at(self, theta: Floats, information: Floats) -> int:
         return rank(information)

@@ -120,7 +120,9 @@ def feature_sweep(single: bool) -> Any:
                 for row in range(0, size, _DEPTH * lanes):
                     shift = zeros(features, _DEPTH)
                     for j in range(m):
-                        shift = maximum(load_rows(shares, j * tile + row, lanes, _DEPTH) - bits, shift)
+                        shift = maximum(
+                            load_rows(shares, j * tile + row, lanes, _DEPTH) - bits, shift
+                        )
                     for j in range(m):
                         at = j * tile + row
                         store(shares, at, load_rows(shares, at, lanes, _DEPTH) - shift)
@@ -154,7 +156,9 @@ def feature_sweep(single: bool) -> Any:
                 logs += fold_rows(count * (log_single(density) if single else log(density)), 1)
             _add_sums(own, stride, size, lanes, p, m, shares, tile, sums, pitch, first)
             shifts += add_bits(exponents, 2.0**bits) - 2.0**bits
-            loglik += total(shifts * LOG_2 + logs + (log_single(product) if single else log(product)))
+            loglik += total(
+                shifts * LOG_2 + logs + (log_single(product) if single else log(product))
+            )
         return loglik
 
     return feature_sweep

@@ -1,0 +1,5 @@
+from wilks.covariance.dense._likelihood import Likelihood
+
+LONGEST: int
+
+class Short(Likelihood): ...
