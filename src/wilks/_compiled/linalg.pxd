@@ -136,6 +136,35 @@ cdef inline void multiply(
             out[i * columns + j] = factor * total + (out[i * columns + j] if add else 0.0)
 
 
+cdef inline void rotate_rows(
+    double* matrix, Py_ssize_t d, Py_ssize_t p, Py_ssize_t q, double cosine, double sine
+) noexcept nogil:
+    """Turn row p toward row q."""
+    cdef Py_ssize_t i
+    cdef double a, b
+    for i in range(d):
+        a, b = matrix[p * d + i], matrix[q * d + i]
+        matrix[p * d + i] = cosine * a + sine * b
+        matrix[q * d + i] = cosine * b - sine * a
+
+
+cdef inline void rotate_symmetric(
+    double* matrix, Py_ssize_t d, Py_ssize_t p, Py_ssize_t q, double cosine, double sine
+) noexcept nogil:
+    """Re-express a symmetric matrix after `rotate_rows` has turned its basis."""
+    cdef Py_ssize_t i
+    cdef double pp, pq, qq
+    rotate_rows(matrix, d, p, q, cosine, sine)
+    pp = cosine * matrix[p * d + p] + sine * matrix[p * d + q]
+    pq = cosine * matrix[p * d + q] - sine * matrix[p * d + p]
+    qq = cosine * matrix[q * d + q] - sine * matrix[q * d + p]
+    for i in range(d):
+        matrix[i * d + p] = matrix[p * d + i]
+        matrix[i * d + q] = matrix[q * d + i]
+    matrix[p * d + p], matrix[q * d + q] = pp, qq
+    matrix[p * d + q] = matrix[q * d + p] = pq
+
+
 cdef void multiply_by_blas(
     const double* a, bint turn_a, const double* b, bint turn_b, Py_ssize_t rows, Py_ssize_t inner,
     Py_ssize_t columns, double factor, bint add, double* out,
@@ -154,12 +183,6 @@ cdef void congruence(
 ) noexcept nogil
 cdef void compose(
     const double* basis, const double* values, Py_ssize_t d, double* out
-) noexcept nogil
-cdef void rotate_rows(
-    double* matrix, Py_ssize_t d, Py_ssize_t p, Py_ssize_t q, double cosine, double sine
-) noexcept nogil
-cdef void rotate_symmetric(
-    double* matrix, Py_ssize_t d, Py_ssize_t p, Py_ssize_t q, double cosine, double sine
 ) noexcept nogil
 cdef Py_ssize_t eigen_work(Py_ssize_t d) noexcept nogil
 cdef void eigen(

@@ -181,35 +181,6 @@ cdef inline void sized_compose(
             out[i * d + j] = out[j * d + i] = entry
 
 
-cdef void rotate_rows(
-    double* matrix, Py_ssize_t d, Py_ssize_t p, Py_ssize_t q, double cosine, double sine
-) noexcept nogil:
-    """Turn row p toward row q."""
-    cdef Py_ssize_t i
-    cdef double a, b
-    for i in range(d):
-        a, b = matrix[p * d + i], matrix[q * d + i]
-        matrix[p * d + i] = cosine * a + sine * b
-        matrix[q * d + i] = cosine * b - sine * a
-
-
-cdef void rotate_symmetric(
-    double* matrix, Py_ssize_t d, Py_ssize_t p, Py_ssize_t q, double cosine, double sine
-) noexcept nogil:
-    """Re-express a symmetric matrix after `rotate_rows` has turned its basis."""
-    cdef Py_ssize_t i
-    cdef double pp, pq, qq
-    rotate_rows(matrix, d, p, q, cosine, sine)
-    pp = cosine * matrix[p * d + p] + sine * matrix[p * d + q]
-    pq = cosine * matrix[p * d + q] - sine * matrix[p * d + p]
-    qq = cosine * matrix[q * d + q] - sine * matrix[q * d + p]
-    for i in range(d):
-        matrix[i * d + p] = matrix[p * d + i]
-        matrix[i * d + q] = matrix[q * d + i]
-    matrix[p * d + p], matrix[q * d + q] = pp, qq
-    matrix[p * d + q] = matrix[q * d + p] = pq
-
-
 cdef Py_ssize_t eigen_work(Py_ssize_t d) noexcept nogil:
     """The doubles of workspace that `eigen` needs."""
     return 2 * d * d
@@ -252,9 +223,9 @@ cdef void eigen(
 cdef inline void sized_eigen(
     const double* matrix, Py_ssize_t d, bint warm, double* basis, double* values, double* work
 ) noexcept nogil:
-    cdef Py_ssize_t i, p, q
+    cdef Py_ssize_t p, q, total
     cdef int order = <int>d, room = <int>eigen_work(d), info
-    cdef double off, gap, tangent, cosine
+    cdef double off, gap, inverse
     cdef bint turned
     if d > LARGEST_FOR_JACOBI:
         copy(matrix, d * d, basis)
@@ -268,17 +239,19 @@ cdef inline void sized_eigen(
         copy(matrix, d * d, work)
     for _ in range(MOST_SWEEPS):
         turned = False
-        for p in range(d):
-            for q in range(p + 1, d):
+        # Pairs that follow each other mostly share no index, so the CPU overlaps their roots.
+        for total in range(1, 2 * d - 2):
+            for p in range(max(total - d + 1, 0), (total + 1) // 2):
+                q = total - p
                 off = work[p * d + q]
                 # Eigenvalues err by the square of what is left off the diagonal.
                 if not off * off > 1e-16 * fabs(work[p * d + p] * work[q * d + q]):
                     continue
                 gap = 0.5 * (work[p * d + p] - work[q * d + q])
-                tangent = off / (gap + copysign(sqrt(gap * gap + off * off), gap))
-                cosine = 1.0 / sqrt(1.0 + tangent * tangent)
-                rotate_symmetric(work, d, p, q, cosine, tangent * cosine)
-                rotate_rows(basis, d, p, q, cosine, tangent * cosine)
+                gap += copysign(sqrt(gap * gap + off * off), gap)
+                inverse = copysign(1.0 / sqrt(gap * gap + off * off), gap)
+                rotate_symmetric(work, d, p, q, gap * inverse, off * inverse)
+                rotate_rows(basis, d, p, q, gap * inverse, off * inverse)
                 work[p * d + q] = work[q * d + p] = 0.0
                 turned = True
         if not turned:
