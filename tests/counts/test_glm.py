@@ -7,14 +7,16 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 from scipy.interpolate import CubicSpline
 
+import wilks
 from tests.counts import naive
 from wilks import counts
 from wilks._compiled.threads import Workers
-from wilks.counts.dispersion._prior import natural_spline, weigh
-from wilks.counts.kernels import _profile
+from wilks.counts.data._tally import tally
+from wilks.counts.dispersion._prior import Prior, _sum_derivatives, natural_spline, weigh
+from wilks.counts.kernels import _batch, _profile
 from wilks.counts.kernels._batch import from_blocks
 
 RNG = np.random.default_rng(0)
@@ -43,6 +45,40 @@ def test_fit_at_a_given_dispersion(alpha):
         assert wald.statistic[g] == pytest.approx((coef[3] / se[3]) ** 2, rel=1e-3, abs=1e-5)
         expected = (y - mean) ** 2 / (mean + alpha * mean**2) * h / (4 * (1 - h) ** 2)
         np.testing.assert_allclose(cooks[g], expected, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("reduced", ["~ 1", "~ batch", "~ age"])
+@pytest.mark.parametrize("full", ["~ batch * condition", "~ batch + age + condition"])
+def test_one_way_and_other_designs_at_uneven_depths(full, reduced):
+    """Counts below one take their own way through the saturated likelihood."""
+    y, depth = Y * 0.37, DEPTH * np.exp(np.linspace(-3, 3, 9))
+    fits = [counts.fit(y, SHEET, d, dispersion=2.0, size_factors=depth) for d in (full, reduced)]
+    for g in GENES[:6]:
+        logliks, row = [], y.to_numpy()[g]
+        for fit in fits:
+            mean = naive.fitted(row, fit.design.to_numpy(), depth, 2.0)
+            terms = special.gammaln(row + 0.5) - special.gammaln(0.5) - special.gammaln(row + 1)
+            logliks.append(
+                (terms + row * np.log(2 * mean) - (row + 0.5) * np.log1p(2 * mean)).sum()
+            )
+            assert fit.loglik[g] == pytest.approx(logliks[-1], abs=1e-7)
+        if "age" in full or "age" not in reduced:
+            statistic = wilks.lrt(*fits[::-1]).statistic[g]
+            assert statistic == pytest.approx(2 * (logliks[0] - logliks[1]), abs=1e-6)
+
+
+def test_a_zero_count_with_a_vast_mean():
+    offset = np.array([-45.6, 9.7, 19.1, -32.2, 16.4, -58.6, -18.7, 8.2, -15.4])
+    sheet = pd.DataFrame({"b": list("xxyyzzxxy"), "c": list("ababababa")})
+    y = [422, 0, 0, 0, 0, 266, 0, 0, 87]
+    options = {"dispersion": 5.0, "size_factors": 1, "offset": offset}
+    assert np.isfinite(counts.lrt(y, sheet, full="~ b + c", reduced="~ b", **options).statistic[0])
+
+
+def test_a_design_too_large_for_its_table_of_products(monkeypatch):
+    expected = counts.lrt(Y, SHEET, **DESIGNS).pvalue
+    monkeypatch.setattr(_batch, "_MOST_PRODUCTS", 0)
+    np.testing.assert_allclose(counts.lrt(Y, SHEET, **DESIGNS).pvalue, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("method", ["ml", "cox-reid"])
@@ -118,13 +154,47 @@ def test_the_trend_is_a_natural_spline(count):
     np.testing.assert_allclose(natural_spline(count, places), spline(places), atol=1e-12)
 
 
+@pytest.mark.parametrize(("n_centres", "n_scales"), [(3, 1), (4, 2), (6, 3)])
+def test_the_priors_pieces_against_its_dense_bases(n_centres, n_scales):
+    rng, size = np.random.default_rng(0), n_centres + n_scales
+    places = np.concatenate([np.linspace(0, 1, 41), rng.random(9)])
+    centres = natural_spline(n_centres, places)
+    scales = [np.interp(places, np.linspace(0, 1, n_scales), knot) for knot in np.eye(n_scales)]
+    c, s = np.vstack([centres, 0 * np.array(scales)]), np.vstack([0 * centres, scales])
+    root = rng.normal(0, 0.1, (size, size))
+    prior = Prior(0.0, 1.0, n_centres, rng.normal(size=size), root @ root.T)
+    errors = [np.sum((root.T @ basis) ** 2, axis=0) for basis in (c, s)]
+    scale = np.hypot(np.exp(prior.values @ s + errors[1].clip(0, 0.25)), np.sqrt(errors[0]))
+    np.testing.assert_allclose(from_blocks(prior.blocks(places), 50), [prior.values @ c, scale])
+
+    _, d_c, d_s, d_cc, d_cs, d_ss = weighed = rng.normal(size=(_profile.DERIVED_ROWS, 50))
+    gradient, hessian = _sum_derivatives(prior, weighed, places)
+    np.testing.assert_allclose(gradient, c @ d_c + s @ d_s, atol=1e-9)
+    expected = c * d_cc @ c.T + c * d_cs @ s.T + s * d_cs @ c.T + s * d_ss @ s.T
+    np.testing.assert_allclose(hessian, expected, atol=1e-9)
+
+
+def test_the_tally_against_numpy():
+    y = np.floor(np.random.default_rng(0).lognormal(3, 9, (20, 60))).clip(0, 1e18)
+    for fractional in False, True:
+        y[0, :3] = [1e-300, 1e-90, 0.5] if fractional else 0
+        by_gene, by_sample, *rest = tally(y)
+        logs = np.log(np.where(y > 0, y, 1)).sum(axis=1)
+        np.testing.assert_allclose(by_gene, [y.sum(axis=1), (y > 0).sum(axis=1), logs], rtol=1e-13)
+        np.testing.assert_allclose(by_sample, y.sum(axis=0), rtol=1e-13)
+        assert rest == [y.max(), fractional]
+    for bad in -1.0, np.nan:
+        y[3, 4] = bad
+        assert np.isnan(tally(y)[2])
+
+
 def test_the_priors_derivatives_match_differences():
     y, sheet, _ = counts.simulate(200, (3, 3), rng=0)
     posterior = counts.fit(y, sheet, "~ condition")._dispersions.posterior
 
     def at(centre, log_scale):
         priors = posterior.priors * [[1], [np.exp(log_scale)]] + [[centre], [0]]
-        return weigh(posterior.profiles, priors, 190, Workers(1))
+        return weigh(posterior.profiles, priors, 190, Workers(1), derive=True)
 
     exact, h = at(0, 0), 1e-5
     by_centre, by_scale = (at(h, 0) - at(-h, 0)) / (2 * h), (at(0, h) - at(0, -h)) / (2 * h)

@@ -9,6 +9,9 @@ from scipy import optimize, special, stats
 
 import wilks
 from wilks import counts
+from wilks.counts.data._table import Table
+from wilks.counts.kernels._batch import Batch
+from wilks.counts.kernels._workers import GeneWorkers
 from wilks.counts.subjects._flips import flipped_tail
 
 OPTIONS = {"subject": "donor", "size_factors": np.ones(35), "dispersion_factors": 1}
@@ -77,6 +80,26 @@ def test_estimates_agree_with_a_dense_fit_and_with_quadrature(study, fit, betwee
     by_subject = marks.T @ log_densities(y[:, None], (design @ found[:4])[:, None] + grid, given[0])
     by_subject += stats.norm.logpdf(grid, 0, np.sqrt(given[1])) + np.log(0.01)
     assert fit.loglik[gene] == pytest.approx(special.logsumexp(by_subject, axis=1).sum(), abs=0.3)
+
+
+def test_errors_agree_with_a_dense_fit_for_many_coefficients(study):
+    y, sheet = study[0][:300], study[1].assign(age=np.sin(np.arange(35.0) ** 2))
+    fit = counts.fit(y, sheet, "~ arm * visit + age", **OPTIONS)
+    marks, given = (
+        pd.get_dummies(sheet.donor).to_numpy(float),
+        (fit.dispersion, fit.subject_variance),
+    )
+    information = slow_fit(y.to_numpy()[2], fit.design.to_numpy(), marks, *(x[2] for x in given))[2]
+    errors = np.sqrt(np.diag(np.linalg.inv(information)))
+    np.testing.assert_allclose(fit.se.loc[2] * np.log(2), errors[:7], rtol=1e-3)
+
+
+def test_a_gene_without_reads_gets_the_priors_variances(fit):
+    row = np.zeros(1, np.int64)
+    batch = Batch(Table(np.zeros((1, 35))), np.ones((1, 35)), row, row, np.zeros(1), np.ones(35))
+    found = fit._dispersions.again(batch, row, fit._groups, GeneWorkers(1))
+    for variance in found, found.between:
+        assert np.log(variance.values / variance.trend) == pytest.approx(0, abs=0.5)
 
 
 def test_null_pvalues_are_uniform(study, fit, between):

@@ -11,11 +11,12 @@ from wilks._design.blocks import Blocks
 from wilks.counts.dispersion._by_gene import Dispersions
 from wilks.counts.kernels import _empty
 from wilks.counts.kernels import _fitting as _estimate
-from wilks.counts.kernels._batch import Batch, Groups, from_blocks, new_blocks, to_blocks
+from wilks.counts.kernels._batch import Batch, Groups, from_blocks, new_blocks, new_table, to_blocks
 from wilks.counts.kernels._glm import LARGEST_LOG, NOT_CONVERGED, ON_BOUNDARY
 from wilks.counts.kernels._workers import GeneWorkers
 from wilks.counts.subjects import _fitting as _with_subjects
-from wilks.counts.subjects._variances import Variances, lay_out
+from wilks.counts.subjects._glm import lay_out
+from wilks.counts.subjects._variances import Variances
 
 # Added to each count, only to report a finite fold change where the estimate is infinite.
 _PSEUDO_COUNT = 0.125
@@ -67,33 +68,38 @@ def estimate(
     """Fit the design's first `p` columns; see `_estimate.estimate`."""
     p = groups.width if p is None else p
     contrasts = groups.as_rows(np.zeros((0, p)) if contrasts is None else contrasts)
-    first = _estimate.SUMMARY_SLOTS
+    first = _estimate.SUMMARY_ROWS
     alphas = dispersions.values, dispersions.values if cooks else dispersions.uninflated
-    out = new_blocks(len(batch), first + p + len(contrasts))
+    out = new_table(len(batch), first + p + len(contrasts))
     distances = new_blocks(len(batch), len(groups.order) if cooks else 0)
-    options = p, reduced, added, loglik, contrasts
+    options = p, reduced, added, loglik, contrasts, out
     if isinstance(dispersions, Variances):
         layout = lay_out(dispersions.subjects, groups)
-        arrays = [to_blocks(*alphas, dispersions.between.values), out, distances, out[:, :0].copy()]
+        arrays = [
+            to_blocks(*alphas, dispersions.between.values),
+            distances,
+            new_blocks(len(batch), 0),
+        ]
         batch.run(_with_subjects.estimate, groups, (layout, *options), arrays, workers)
     else:
-        batch.run(
-            _estimate.estimate, groups, options, [to_blocks(*alphas), out, distances], workers
-        )
-    slots = from_blocks(out, len(batch))
-    status, live = slots[_estimate.STATUS], slots[_estimate.LIVE_SAMPLES]
+        # Influence is not judged on counts that have been added to.
+        arrays = [to_blocks(*alphas[: 1 if added else 2]), distances]
+        leading = min(p, reduced or p)
+        batch.run(_estimate.estimate, groups, options, arrays, workers, leading=leading)
+    rows = out[:, : len(batch)]
+    status, live = rows[_estimate.STATUS], rows[_estimate.LIVE_SAMPLES]
     return Estimates(
-        deviance=slots[_estimate.DEVIANCE],
-        saturated=slots[_estimate.SATURATED],
+        deviance=rows[_estimate.DEVIANCE],
+        saturated=rows[_estimate.SATURATED],
         status=np.where(live < len(groups.order), np.maximum(status, ON_BOUNDARY), status),
         live_samples=live,
-        live_rank=slots[_estimate.LIVE_RANK],
-        spare_rank=slots[_estimate.SPARE_RANK],
-        coefficients=slots[first : first + p],
-        wald=slots[_estimate.WALD],
-        variances=slots[first + p :],
-        influence=slots[_estimate.INFLUENCE],
-        influential=groups.order[slots[_estimate.INFLUENTIAL].astype(np.intp)],
+        live_rank=rows[_estimate.LIVE_RANK],
+        spare_rank=rows[_estimate.SPARE_RANK],
+        coefficients=rows[first : first + p],
+        wald=rows[_estimate.WALD],
+        variances=rows[first + p :],
+        influence=rows[_estimate.INFLUENCE],
+        influential=groups.order[rows[_estimate.INFLUENTIAL].astype(np.intp)],
         cooks=from_blocks(distances, len(batch))[np.argsort(groups.order) if cooks else slice(0)],
     )
 
@@ -103,10 +109,10 @@ def subject_effects(
 ) -> Floats:
     """Each subject's likeliest effect on the log mean, shape (subjects, genes)."""
     p = groups.design.shape[1]
-    slots = _estimate.SUMMARY_SLOTS + p, 0, variances.n_subjects
+    out = new_table(len(batch), _estimate.SUMMARY_ROWS + p)
     arrays = [to_blocks(variances.values, variances.values, variances.between.values)]
-    arrays += [new_blocks(len(batch), count) for count in slots]
-    options = lay_out(variances.subjects, groups), p, 0, 0.0, False, np.zeros((0, p))
+    arrays += [new_blocks(len(batch), count) for count in (0, variances.n_subjects)]
+    options = lay_out(variances.subjects, groups), p, 0, 0.0, False, np.zeros((0, p)), out
     batch.run(_with_subjects.estimate, groups, options, arrays, workers)
     return from_blocks(arrays[-1], len(batch))
 
@@ -152,18 +158,26 @@ def log2_contrasts(
         if groups.absorbed:  # Genes that `_edges` cannot settle are slow, so they go together.
             lost = groups.width - fitted.live_rank[edge] - _count_empty_levels(batch, groups, edge)
             edge = edge[np.argsort(lost > 1, kind="stable")]
-        genes, fixed = batch.subset(edge), dispersions.fixed_at(edge)
-        _, kinds = _describe_empty(genes, groups, contrasts, 0, workers)
-        finite = estimate(
-            genes, groups, fixed, workers, contrasts=contrasts, reduced=reduced, added=_PSEUDO_COUNT
-        )
-        # Rates that were still falling when the fit stopped show as huge variances.
-        falling = (fitted.wald[edge] < 0) & (variances[:, edge] > 10 * finite.variances)
-        infinite = (kinds == _empty.INFINITE) | falling
-        shown = weights @ finite.coefficients, finite.variances
-        for array, stand_in in zip((values, variances), shown, strict=True):
-            known = np.where(infinite, stand_in, array[:, edge])
-            array[:, edge] = np.where(kinds == _empty.UNDETERMINED, np.nan, known)
+        _, kinds = _describe_empty(batch.subset(edge), groups, contrasts, 0, workers)
+        far = (kinds == _empty.INFINITE).any(axis=0) | (fitted.wald[edge] < 0)
+        if (genes := edge[far]).size:
+            some, fixed = batch.subset(genes), dispersions.fixed_at(genes)
+            finite = estimate(
+                some,
+                groups,
+                fixed,
+                workers,
+                contrasts=contrasts,
+                reduced=reduced,
+                added=_PSEUDO_COUNT,
+            )
+            # Rates that were still falling when the fit stopped show as huge variances.
+            falling = (fitted.wald[genes] < 0) & (variances[:, genes] > 10 * finite.variances)
+            infinite = (kinds[:, far] == _empty.INFINITE) | falling
+            values[:, genes] = np.where(infinite, weights @ finite.coefficients, values[:, genes])
+            variances[:, genes] = np.where(infinite, finite.variances, variances[:, genes])
+        rows, columns = np.nonzero(kinds == _empty.UNDETERMINED)
+        values[rows, edge[columns]] = variances[rows, edge[columns]] = np.nan
     values[:, fitted.failed] = np.nan
     variances[:, fitted.failed | lacks_dispersion(dispersions, fitted)] = np.nan
     return values / np.log(2), np.sqrt(variances) / np.log(2)

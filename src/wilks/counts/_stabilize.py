@@ -5,7 +5,6 @@ With variance c mean + a mean^2, the integral of one over the standard deviation
 """
 
 import numpy as np
-from scipy.optimize import nnls
 
 from wilks._arrays import Floats
 from wilks.counts.data._experiment import Experiment
@@ -32,6 +31,8 @@ def stabilize(experiment: Experiment, dispersions: Floats) -> Floats:
 
 def _fit_variance(means: Floats, dispersions: Floats) -> tuple[float, float]:
     """c, which is at least Poisson's one, and a, by least squares of relative errors."""
+    from scipy.optimize import nnls  # It is slow to import, and most calls never need it.
+
     # A gene of a few reads says little about its dispersion.
     kept = means >= min(5.0, np.median(means))
     means, excess = means[kept], (dispersions * means)[kept]

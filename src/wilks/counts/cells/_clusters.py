@@ -16,7 +16,7 @@ from wilks._design.labels import gaps_in, is_factor
 from wilks._design.spaces import orthonormalise
 from wilks.counts.cells._groups import crossed, first_rows, indicator, spans_groups
 from wilks.counts.data._experiment import Experiment
-from wilks.counts.data._strata import label_rows
+from wilks.counts.kernels._groups import label_rows
 
 _FEWEST_GENES, _MOST_GENES, _MOST_ROWS = 10, 200, 10_000
 _WELL_EXPRESSED = 5
@@ -76,7 +76,7 @@ def _groupings(sheet: pd.DataFrame, design: Design) -> Iterator[tuple[Hashable, 
         if name in variables:
             continue
         column = sheet[name]
-        if column.dtype.kind == "f" and (column.dropna() % 1).any():
+        if column.dtype.kind == "f" and (column.to_numpy(np.float64, na_value=0.0) % 1).any():
             continue
         try:
             levels, labels = pd.factorize(column)

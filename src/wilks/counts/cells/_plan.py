@@ -15,8 +15,7 @@ from wilks._design.labels import identify, is_factor
 from wilks._text import counted, listed
 from wilks.counts.cells._groups import crossed, first_rows, label_by, summed_sheet
 from wilks.counts.data._experiment import Summing
-from wilks.counts.data._strata import label_rows
-from wilks.counts.kernels._groups import read_blocked
+from wilks.counts.kernels._groups import label_rows, read_blocked
 
 # More visits than a study has, and fewer cells than its best-covered donor.
 MOST_VALUES_PER_SUBJECT = 200

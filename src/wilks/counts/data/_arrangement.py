@@ -213,9 +213,14 @@ def _is_unassigned(names: pd.Index) -> Booleans:
     first = names.get_level_values(0)
     if first.dtype.kind not in "iuf":
         # One search of all the names together rules most tables out.
-        texts = list(map(str, first.tolist()))
-        together = "".join(texts).lower()
-        if any(part in together for part in _PARTS_OF_UNASSIGNED):
+        texts = np.asarray(first, object).tolist()
+        try:
+            together = "".join(texts).lower()
+        except TypeError:
+            together = "".join(texts := list(map(str, texts))).lower()
+        # Letters are far faster to look for than words.
+        possible = (part for part in _PARTS_OF_UNASSIGNED if all(c in together for c in part))
+        if any(part in together for part in possible):
             return np.array([bool(_UNASSIGNED.match(text)) for text in texts])
     return np.zeros(len(names), bool)
 

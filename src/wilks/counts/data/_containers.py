@@ -186,7 +186,7 @@ def _only_counts(
         if samples is not None:
             extra = ~columns.isin(samples)
             annotation &= extra
-            if np.count_nonzero(~extra) == len(samples):
+            if extra.any() and np.count_nonzero(~extra) == len(samples):
                 annotation[extra] |= np.array(
                     [_holds_no_counts(column) for _, column in frame.loc[:, extra].items()], bool
                 )

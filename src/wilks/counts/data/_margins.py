@@ -11,6 +11,7 @@ from wilks._text import listed
 from wilks._warnings import DataWarning, warn
 from wilks.counts.data._arrangement import Arrangement
 from wilks.counts.data._table import Table
+from wilks.counts.data._tally import tally
 
 LARGEST_COUNT = 1e18
 # With fewer genes, counts can look like something else by chance.
@@ -33,17 +34,10 @@ def measure(table: Table, arrangement: Arrangement | None, workers: Workers) -> 
     m, n = table.shape
 
     def measure_tile(tile: tuple[slice, slice]) -> tuple[Floats, Floats, float, bool]:
-        y = table.take(*tile)
-        largest = y.max()
-        if arrangement is not None and not (y.min() >= 0 and largest <= LARGEST_COUNT):
+        sums = tally(y := np.ascontiguousarray(table.take(*tile)))
+        if arrangement is not None and not sums[2] <= LARGEST_COUNT:
             _refuse(y, tile, arrangement)
-        work = y + (y == 0)
-        np.log(work, out=work)
-        # Along a short axis einsum is several times faster than sum.
-        totals, logs = np.einsum("ij->i", y), np.einsum("ij->i", work)
-        fractional = bool((np.rint(y, out=work) != y).any())
-        by_gene = np.stack([totals, np.einsum("ij->i", np.sign(y, out=work)), logs])
-        return by_gene, np.einsum("ij->j", y), largest, fractional
+        return sums
 
     by_gene, by_sample, largest, fractional = np.zeros((3, m)), np.zeros(n), 0.0, False
     tiles = list(table.tiles())

@@ -94,7 +94,7 @@ def _by_sample(
     """`measure` of some genes' counts (samples, genes), a few samples at a time."""
 
     def task(samples: slice) -> Floats:
-        return measure(np.ascontiguousarray(table.take(genes, samples).T), samples)
+        return measure(table.take(genes, samples).T, samples)
 
     spans = table.spans(table.shape[1], len(genes))
     return np.concatenate(list(map(task, spans)) if table.is_sparse else workers.map(task, spans))
@@ -108,9 +108,10 @@ def _median_ratios(table: Table, margins: Margins, genes: Integers, workers: Wor
     scales = np.exp(-margins.gene_log_totals[genes] / margins.gene_positives[genes])
 
     def median(counts: Floats, _: slice) -> Floats:
-        ratios = counts * scales
-        ratios.sort(axis=1)
-        return np.asarray(np.sqrt(ratios[:, (len(genes) - 1) // 2] * ratios[:, len(genes) // 2]))
+        ratios, half = np.multiply(counts, scales, order="C"), len(genes) // 2
+        ratios.partition(half, axis=1)
+        lower = ratios[:, half] if len(genes) % 2 else ratios[:, :half].max(axis=1)
+        return np.asarray(np.sqrt(lower * ratios[:, half]))
 
     return _by_sample(table, genes, median, workers)
 
@@ -140,7 +141,7 @@ def _trimmed_means(table: Table, margins: Margins, workers: Workers) -> Floats:
         return float(2.0 ** np.average(ratio[kept], weights=1 / variance))
 
     def measure(counts: Floats, samples: slice) -> Floats:
-        return np.array(list(map(trimmed_mean, counts, totals[samples])))
+        return np.array(list(map(trimmed_mean, np.ascontiguousarray(counts), totals[samples])))
 
     return _by_sample(table, genes, measure, workers)
 

@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from wilks._arrays import Booleans, Floats, Integers
 from wilks._design.blocks import disjoint_sets
-from wilks.counts.kernels._batch import Groups
+from wilks.counts.kernels._groups import Groups, label_rows
 
 _ROUNDING = 1e-8
 
@@ -21,16 +21,6 @@ class Strata:
     groups: Groups
     bounds: Integers
     log_rearrangements: float
-
-
-def label_rows(rows: Floats) -> Integers:
-    """A number for each row, shared by those that are equal but for rounding."""
-    scales = np.abs(rows).max(axis=0, initial=0.0) + _ROUNDING
-    keys = rows @ (np.sin(np.arange(1.0, rows.shape[1] + 1) ** 2) / scales)
-    order = np.argsort(keys)
-    labels = np.zeros(len(rows), np.int64)
-    labels[order[1:]] = np.cumsum(np.diff(keys[order]) > _ROUNDING)
-    return labels
 
 
 def find_strata(groups: Groups, reduced: int, matrix: Floats) -> Strata:

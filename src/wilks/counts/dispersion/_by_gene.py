@@ -14,7 +14,7 @@ from wilks.counts.data._arrangement import as_floats, as_series
 from wilks.counts.data._experiment import Experiment
 from wilks.counts.dispersion._prior import Prior, fit_prior, weigh
 from wilks.counts.kernels import _profile
-from wilks.counts.kernels._batch import Batch, Groups, from_blocks, new_blocks
+from wilks.counts.kernels._batch import Batch, Groups, empty_blocks, from_blocks, new_blocks
 from wilks.counts.kernels._fitting import best_dispersions
 from wilks.counts.kernels._workers import GeneWorkers
 
@@ -52,7 +52,7 @@ class Dispersions:
         """The centre of each gene's prior, if dispersions are shared."""
         if self.posterior is None:
             return None
-        return np.asarray(np.exp(from_blocks(self.posterior.priors, len(self.values))[0]))
+        return np.asarray(np.exp(self.posterior.priors[:, 0]).ravel()[: len(self.values)])
 
     @property
     def uninflated(self) -> Floats:
@@ -85,8 +85,8 @@ def estimate_dispersions(
         options = groups.width, method == "cox-reid"
         batch.run(best_dispersions, groups, options, [out], workers)
         return Dispersions(method, from_blocks(out, len(batch))[0])
-    profiles = new_blocks(len(batch), _profile.PROFILE_SLOTS)
-    batch.run(_profile.trace_profiles, groups, (), [profiles], workers)
+    profiles = empty_blocks(len(batch), _profile.PROFILE_SLOTS)
+    batch.run(_profile.trace_profiles, groups.in_runs(batch.factors), (), [profiles], workers)
     return share_profiles(profiles, batch.log_means, workers, prior)
 
 
@@ -97,9 +97,9 @@ def share_profiles(
     if prior is None:
         prior, priors = fit_prior(profiles, log_means, workers)
     else:
-        priors = prior.blocks(*prior.bases(log_means))
+        priors = prior.blocks(prior.places(log_means))
     weighed = weigh(profiles, priors, len(log_means), workers)
-    posterior = Posterior(prior, profiles, priors, weighed[_profile.SD].copy())
+    posterior = Posterior(prior, profiles, priors, weighed[_profile.SD])
     return Dispersions("shared", np.exp(weighed[_profile.MEAN]), posterior)
 
 

@@ -18,8 +18,8 @@ from wilks._text import listed
 from wilks.counts.data._arrangement import Arrangement
 from wilks.counts.data._containers import cells_of
 from wilks.counts.data._experiment import Experiment
-from wilks.counts.data._strata import label_rows
 from wilks.counts.dispersion._few_cells import factors_from_cells
+from wilks.counts.kernels._groups import label_rows
 
 MOST_FACTOR = 50.0
 # Genes serve if a sample's mean count reaches this, so that a log's variance is near 1 / mean.

@@ -5,7 +5,6 @@ squared residuals, on the log scale, to what they would then be.
 """
 
 import numpy as np
-from scipy.optimize import nnls
 
 from wilks._arrays import Floats
 
@@ -18,6 +17,8 @@ _LEAST = 1e-6
 
 def factors_from_cells(cells: Floats, logs: Floats, depths: Floats, basis: Floats) -> Floats:
     """Factors of one or more, from log normalised counts (genes, sums) and their exposures."""
+    from scipy.optimize import nnls  # It is slow to import, and most calls never need it.
+
     leverages = np.einsum("ia,ia->i", basis, basis)
 
     def in_residuals(variances: Floats) -> Floats:

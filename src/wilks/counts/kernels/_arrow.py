@@ -9,7 +9,6 @@ from typing import Any
 
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import advance, sqrt
-from wilks._compiled.special import log
 from wilks.counts.kernels._block import (
     GENES,
     LEVEL,
@@ -20,6 +19,7 @@ from wilks.counts.kernels._block import (
     put,
     row_of,
     stopped,
+    sum_logs,
 )
 
 
@@ -99,43 +99,36 @@ def before_elimination(b: Any, levels: Any, a: int, entry: Any) -> Any:
 
 
 @jit(inline=True)
-def solve_forward(b: Any, levels: Any, q: int) -> Any:
+def solve_forward(b: Any, levels: Any, q: int, vector: Any) -> Any:
     squares = every(0.0)
     if levels is None:
         return squares
     for level in range(b.absorbed):
         own = slots_for(b, level)
-        z = get(b.vector, level) * get(own, 0)
-        put(b.vector, level, z)
+        z = get(vector, level) * get(own, 0)
+        put(vector, level, z)
         squares += z * z
         for a in range(q):
-            put(b.vector, b.absorbed + a, get(b.vector, b.absorbed + a) - z * get(own, 1 + a))
+            put(vector, b.absorbed + a, get(vector, b.absorbed + a) - z * get(own, 1 + a))
     return squares
 
 
 @jit(inline=True)
-def solve_backward(b: Any, levels: Any, q: int) -> None:
+def solve_backward(b: Any, levels: Any, q: int, vector: Any) -> None:
     if levels is None:
         return
     for level in range(b.absorbed):
-        own, z = slots_for(b, level), get(b.vector, level)
+        own, z = slots_for(b, level), get(vector, level)
         for a in range(q):
-            z -= get(own, 1 + a) * get(b.vector, b.absorbed + a)
-        put(b.vector, level, z * get(own, 0))
+            z -= get(own, 1 + a) * get(vector, b.absorbed + a)
+        put(vector, level, z * get(own, 0))
 
 
 @jit(inline=True)
 def log_diagonal(b: Any, levels: Any) -> Any:
-    total = every(0.0)
     if levels is None:
-        return total
-    product = every(1.0)
-    for level in range(b.absorbed):
-        product *= get(slots_for(b, level), 0)
-        if level % 6 == 5 or level == b.absorbed - 1:  # Each factor is under 1e50.
-            total -= log(product)
-            product = every(1.0)
-    return total
+        return every(0.0)
+    return -sum_logs(b.arrow, b.absorbed, 1 + b.dense)
 
 
 @jit(inline=True)

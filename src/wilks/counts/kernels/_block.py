@@ -9,81 +9,91 @@ of the design, or a contrast, then holds its weights on the other, `dense` colum
 levels that it weighs, and each of those levels with its weight.
 """
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import Any
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import advance, full
-from wilks._compiled.registers import REGISTERS
-from wilks.counts.kernels._slots import DEPTH
+from wilks._compiled.lanes import advance
+from wilks._compiled.special import log
+from wilks.counts.kernels._records import Doubles, Indices, Record, Size
 from wilks.counts.kernels._slots import GENES as GENES
 from wilks.counts.kernels._slots import every as every
 from wilks.counts.kernels._slots import get as get
+from wilks.counts.kernels._slots import prefetch
 from wilks.counts.kernels._slots import put as put
 
-# Sums over the groups take this many columns of the design at once, in half of the registers.
-# They run past the last column, so the design and every array of coefficients have room to spare.
-COLUMNS = REGISTERS // (2 * DEPTH)
-_ROWS_OF_COLUMNS = COLUMNS * DEPTH
-_SCRATCH_SLOTS = 128
-_CENSUS_SLOTS = 2
+# Sums over the groups take two columns at once, in half of AVX2's registers. They run past the
+# last column, so the design and every array of coefficients have this much room to spare.
+OVERRUN = 1
+_SCRATCH_SLOTS = 208
+_CENSUS_SLOTS = 3
 # What follows the dense weights in a row.
-N_LEVELS, LEVEL, LEVEL_WEIGHT, _LEVEL_ENTRIES = range(4)
+N_LEVELS, LEVEL, LEVEL_WEIGHT = range(3)
 # The exposure of a sample that is left out. With no count, it adds nothing to the likelihood.
 NO_EXPOSURE = 1e-100
 
 
-class Job(NamedTuple):
-    """A kernel's input."""
+class Block(Record):
+    """A kernel's input, and one thread's workspace."""
 
-    counts: Any  # (rows, samples)
-    rows: Any  # the rows of `counts` to work on, filling whole blocks
-    exposure: Any  # (1 or more, samples)
-    exposure_rows: Any
-    omitted: Any  # for each of `rows`, a sample to leave out, or -1
-    factors: Any  # of the dispersion, by sample as in `order`, and then a zero
-    order: Any  # the samples, group by group
-    bounds: Any  # group g is order[bounds[g] : bounds[g + 1]]
-    design: Any  # a row for each group, with columns that are orthonormal over the samples
-    absorbed: Any  # None compiles the kernels without the code for levels
-    work: Any
-    stop: Any  # one number, which another thread raises to abandon the work
+    counts: Doubles  # (rows, samples)
+    rows: Indices  # the rows of `counts` to work on, filling whole blocks, and one block more
+    exposures: Doubles  # (1 or more, samples)
+    exposure_rows: Indices
+    omitted: Indices  # for each of `rows`, a sample to leave out, or -1
+    first: Indices  # one number: the block of `rows` that the kernel's arrays begin with
+    stop: Doubles  # one number, which another thread raises to abandon the work
+
+    n: Size
+    groups: Size
+    width: Size  # absorbed and dense columns together
+    absorbed: Size
+    levels: Size  # the same, or None, which compiles the kernels without the code for levels
+    dense: Size
+    order: Indices  # the samples, group by group
+    bounds: Indices  # group g is order[bounds[g] : bounds[g + 1]]
+    factors: Doubles  # of the dispersion, by sample as in `order`, and then a zero
+    design: Doubles  # a row for each group, with columns that are orthonormal over the samples
+    stride: Size  # of `design`
+    products: Doubles  # for each group, those of all pairs of its dense columns
+    n_products: Size  # in a group; zero if they would take too much room
+    one_way: Size  # the leading columns that have a coefficient for each cell, or -1; see `_cells`
+    cells: Indices  # each group's cell under those columns, and then the groups' own numbers
+
+    # The rest are slots.
+    y: Doubles  # by sample
+    exposure: Doubles
+    pending: Doubles  # what one loop leaves for the next
+    rate: Doubles  # by group
+    score: Doubles
+    weight: Doubles
+    damped: Doubles
+    spare: Doubles
+    live: Doubles  # zero for an empty group; see `_empty`
+    beta: Doubles  # by coefficient
+    step: Doubles
+    vector: Doubles
+    cell_rate: Doubles
+    factor: Doubles  # a Cholesky factor; see `_solve`
+    arrow: Doubles  # its part for the absorbed levels
+    scratch: Doubles
+    census: Doubles
+    extra: Doubles  # what one kernel has asked for
 
 
-class Block(NamedTuple):
-    """Sizes, and pointers to slots."""
-
-    n: Any
-    groups: Any
-    width: Any  # absorbed and dense columns together
-    absorbed: Any
-    levels: Any  # `Job.absorbed`
-    dense: Any
-    stride: Any  # of `design`
-    bounds: Any
-    design: Any
-    factors: Any  # plain numbers, by sample
-    y: Any  # by sample
-    exposure: Any
-    rate: Any  # by group
-    score: Any
-    weight: Any
-    spare: Any
-    live: Any  # zero for an empty group; see `_empty`
-    beta: Any  # by coefficient
-    step: Any
-    vector: Any
-    factor: Any  # a Cholesky factor; see `_solve`
-    arrow: Any  # its part for the absorbed levels
-    scratch: Any
-    census: Any
-    stop: Any
-
-
-def work_slots(n: int, groups: int, dense: int, absorbed: int) -> int:
-    """The slots that `open_block` needs in `Job.work`."""
-    coefficients = (3 + dense) * (dense + COLUMNS) + (4 + dense) * absorbed
-    design = groups * (dense + _LEVEL_ENTRIES) // GENES + 2
-    return 2 * n + 5 * groups + coefficients + _SCRATCH_SLOTS + _CENSUS_SLOTS + design
+def work_slots(n: int, groups: int, dense: int, absorbed: int, extra: int) -> dict[str, int]:
+    """How many slots each of a block's arrays has."""
+    return {
+        **dict.fromkeys(["y", "exposure", "pending"], n),
+        **dict.fromkeys(["rate", "score", "weight", "damped", "spare", "live"], groups),
+        **dict.fromkeys(["beta", "step", "vector", "cell_rate"], absorbed + dense + OVERRUN),
+        "factor": dense * (dense + 1) // 2 + OVERRUN,
+        "arrow": absorbed * (1 + dense),
+        "scratch": _SCRATCH_SLOTS,
+        "census": _CENSUS_SLOTS,
+        "extra": extra,
+    }
 
 
 @jit(inline=True)
@@ -93,15 +103,15 @@ def stopped(b: Any) -> Any:
 
 
 @jit(inline=True)
-def zeros_by_column() -> Any:
-    """`COLUMNS` slots of zeros."""
-    return full(0.0, _ROWS_OF_COLUMNS)
-
-
-@jit(inline=True)
 def slots_of(array: Any, block: int) -> Any:
     """One block of an array (blocks, slots, GENES)."""
     return advance(array, block * array.shape[1] * GENES)
+
+
+@jit(inline=True)
+def columns_of(b: Any, table: Any, index: int) -> tuple[Any, int]:
+    """Where block `index` begins in a table (rows, all genes), and the slots from row to row."""
+    return advance(table, (b.first[0] + index) * GENES), table.shape[1] // GENES
 
 
 @jit(inline=True)
@@ -110,56 +120,41 @@ def row_of(b: Any, g: int) -> Any:
     return advance(b.design, g * b.stride)
 
 
-@jit(inline=True)
-def _count_columns(absorbed: Any, stride: int) -> tuple[int, int]:
-    if absorbed is None:
-        return 0, stride
-    return absorbed, stride - _LEVEL_ENTRIES
+@jit(shared=True)
+def clear(slots: Any, count: int) -> None:
+    for index in range(count):
+        put(slots, index, every(0.0))
 
 
 @jit(shared=True)
-def _gather(table: Any, rows: Any, order: Any, n: int, slots: Any) -> None:
-    """A block's `rows` of a table with `n` columns, as one slot for each sample."""
-    for i in range(n):
-        for lane in range(GENES):
-            slots[i * GENES + lane] = table[rows[lane] * n + order[i]]
+def sum_logs(slots: Any, count: int, stride: int) -> Any:
+    """The sum of the logs of every `stride`th slot, each from 1e-50 to 1e50."""
+    total, product = every(0.0), every(1.0)
+    for index in range(count):
+        product *= get(slots, index * stride)
+        if index % 6 == 5 or index == count - 1:
+            total += log(product)
+            product = every(1.0)
+    return total
 
 
 @jit(shared=True)
-def open_block(job: Any, index: int) -> Any:
-    """Copy block `index` into the workspace."""
-    n = len(job.order)
-    groups, stride = job.design.shape
-    y = advance(job.work, 0)
-    exposure = advance(y, n * GENES)
-    by_group = advance(exposure, n * GENES)
-    arrow = advance(by_group, 5 * groups * GENES)
-    absorbed, dense = _count_columns(job.absorbed, stride)
-    beta = advance(arrow, absorbed * (1 + dense) * GENES)
-    room = (absorbed + dense + COLUMNS) * GENES
-    scratch = advance(beta, 3 * room + dense * (dense + COLUMNS) * GENES)
-    census = advance(scratch, _SCRATCH_SLOTS * GENES)
-    design, rows = advance(census, _CENSUS_SLOTS * GENES), advance(job.design, 0)
-    for entry in range(groups * stride):
-        design[entry] = rows[entry]
-    first, order, shared = index * GENES, advance(job.order, 0), len(job.exposure) == 1
-    _gather(advance(job.counts, 0), advance(job.rows, first), order, n, y)
-    exposures = advance(job.exposure, 0)
-    if shared:
-        for i in range(n):
-            put(exposure, i, every(exposures[order[i]]))
-    else:
-        _gather(exposures, advance(job.exposure_rows, first), order, n, exposure)
-    omitted = advance(job.omitted, first)
+def open_block(b: Any, index: int) -> None:
+    """Copy the counts and exposures of block `index` into the workspace."""
+    first = (b.first[0] + index) * GENES
+    shared = b.exposure_rows[first] < 0
+    for i in range(b.n if shared else 0):
+        put(b.exposure, i, every(b.exposures[b.order[i]]))
     for lane in range(GENES):
-        for i in range(n if omitted[lane] >= 0 else 0):
-            if order[i] == omitted[lane]:
-                y[i * GENES + lane], exposure[i * GENES + lane] = 0.0, NO_EXPOSURE
-    return Block(
-        n, groups, absorbed + dense, absorbed, job.absorbed, dense, stride,
-        advance(job.bounds, 0), design, advance(job.factors, 0), y, exposure,
-        by_group, advance(by_group, groups * GENES), advance(by_group, 2 * groups * GENES),
-        advance(by_group, 3 * groups * GENES), advance(by_group, 4 * groups * GENES),
-        beta, advance(beta, room), advance(beta, 2 * room), advance(beta, 3 * room),
-        arrow, scratch, census, advance(job.stop, 0),
-    )  # fmt: skip
+        counts = advance(b.counts, b.rows[first + lane] * b.n)
+        # Genes are in order of their totals, so their rows are scattered.
+        prefetch(b.counts, b.rows[first + GENES + lane] * b.n)
+        prefetch(b.counts, b.rows[first + GENES + lane] * b.n + b.n - 1)
+        for i in range(b.n):
+            b.y[i * GENES + lane] = counts[b.order[i]]
+        own, omitted = b.exposure_rows[first + lane] * b.n, b.omitted[first + lane]
+        for i in range(0 if shared and omitted < 0 else b.n):
+            if b.order[i] == omitted:
+                b.y[i * GENES + lane], b.exposure[i * GENES + lane] = 0.0, NO_EXPOSURE
+            elif not shared:
+                b.exposure[i * GENES + lane] = b.exposures[own + b.order[i]]

@@ -34,7 +34,7 @@ def find_edges(b: Any, levels: Any, rank: Any) -> Any:
     # A lost dimension swamps the solution for any irregular right-hand side.
     for a in range(b.absorbed, b.width):
         put(b.vector, a, every(math.sin(1.0 + a * a)))
-    solve(b, b.width)
+    solve(b, b.width, b.vector)
     squares = every(1e-200)
     for a in range(b.absorbed, b.width):
         squares += get(b.vector, a) * get(b.vector, a)

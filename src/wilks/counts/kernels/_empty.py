@@ -12,6 +12,7 @@ from wilks._compiled.jit import jit
 from wilks._compiled.lanes import advance, anywhere, maximum, minimum, where
 from wilks.counts.kernels._block import (
     NO_EXPOSURE,
+    clear,
     every,
     get,
     open_block,
@@ -19,6 +20,7 @@ from wilks.counts.kernels._block import (
     slots_of,
     stopped,
 )
+from wilks.counts.kernels._cells import cells_of, is_one_way, sum_cells
 from wilks.counts.kernels._edges import count_signs, find_edges
 from wilks.counts.kernels._solve import (
     factorise,
@@ -29,8 +31,9 @@ from wilks.counts.kernels._solve import (
     subtract_from,
 )
 
-# The slots of `Block.census`: the samples outside empty groups, and the design's rank on them.
-SAMPLES, RANK = range(2)
+# The slots of `Block.census`: the samples outside empty groups, the design's rank on them, and a
+# number that is positive if some count is between zero and one.
+SAMPLES, RANK, FRACTION = range(3)
 FINITE, INFINITE, UNDETERMINED = 0.0, 1.0, 2.0  # The number of ways that a contrast can run off.
 
 # Beside a weight of one, a group with this weight moves freely, and yet survives rounding.
@@ -50,23 +53,29 @@ def any_empty(b: Any) -> Any:
 @jit(shared=True)
 def find_empty(b: Any, p: int) -> None:
     """Fill `live` and `census` for the first `p` columns."""
-    searching = False
+    searching, fraction = False, every(0.0)
     for g in range(b.groups):
         count, exposure = every(0.0), every(0.0)
         for i in range(b.bounds[g], b.bounds[g + 1]):
-            count += get(b.y, i)
+            y = get(b.y, i)
+            count, fraction = count + y, maximum(y - y * y, fraction)
             exposure = maximum(get(b.exposure, i), exposure)
-        without_reads = where(exposure > NO_EXPOSURE, _EMPTY if p == b.groups else _CANDIDATE, 0.0)
-        state = where(count > 0.0, _LIVE, without_reads)
+        state = where(count > 0.0, _LIVE, where(exposure > NO_EXPOSURE, _CANDIDATE, _EMPTY))
         put(b.live, g, state)
+        put(b.score, g, count)
         searching = searching or anywhere(state == _CANDIDATE)
-    if searching and p:
+    if searching and is_one_way(b, p):
+        sum_cells(b, p, b.score, b.vector)
+        for g in range(b.groups):
+            put(b.live, g, where(get(b.vector, cells_of(b, p)[g]) > 0.0, get(b.live, g), _EMPTY))
+    elif searching and p:
         _search(b, p)
     samples = every(0.0)
     for g in range(b.groups):
         put(b.live, g, minimum(get(b.live, g), _LIVE))
         samples += get(b.live, g) * (b.bounds[g + 1] - b.bounds[g])
     put(b.census, SAMPLES, samples)
+    put(b.census, FRACTION, fraction)
     put(b.census, RANK, live_rank(b, p))
 
 
@@ -85,7 +94,7 @@ def _search(b: Any, p: int) -> None:
             put(b.score, g, where(state == _CANDIDATE, _LOOSE, 0.0))
         factorise(b, p)
         project(b, p, b.score, b.vector)
-        solve(b, p)
+        solve(b, p, b.vector)
         least, most = every(0.0), every(0.0)
         for g in range(b.groups):
             move = where(get(b.live, g) == _CANDIDATE, active * predict(b, p, g, b.vector), 0.0)
@@ -114,9 +123,10 @@ def live_rank(b: Any, p: int) -> Any:
     rank = every(0.0)
     if not (p and any_empty(b)):
         return rank + p
-    if p == b.groups:
-        for g in range(b.groups):
-            rank += get(b.live, g)
+    if is_one_way(b, p):
+        sum_cells(b, p, b.live, b.vector)
+        for cell in range(p):
+            rank += minimum(get(b.vector, cell), 1.0)
         return rank
     # The determinant has one factor of the empty groups' weight for each dimension lost.
     _factorise_live(b, p, 10.0 * _LOOSE)
@@ -136,7 +146,7 @@ def weigh_empty(b: Any) -> Any:
         weight = get(b.weight, g) * (1.0 / (b.bounds[g + 1] - b.bounds[g]))
         lowest = where(get(b.live, g) > 0.0, minimum(weight, lowest), lowest)
         highest = maximum(weight, highest)
-    faint = maximum(1e-6 * lowest, _LOOSE * highest)
+    faint = where(highest > 0.0, maximum(1e-6 * lowest, _LOOSE * highest), _LOOSE)
     for g in range(b.groups):
         size = b.bounds[g + 1] - b.bounds[g]
         put(b.weight, g, where(get(b.live, g) > 0.0, get(b.weight, g), faint * size))
@@ -151,7 +161,7 @@ def _express(b: Any, p: int, contrast: Any) -> Any:
     """
     project(b, p, b.score, b.vector)
     subtract_from(b, p, contrast)
-    variance, squares = solve(b, p), every(0.0)
+    variance, squares = solve(b, p, b.vector), every(0.0)
     for g in range(b.groups):
         change = (1.0 - get(b.live, g)) * _LOOSE * predict(b, p, g, b.vector)
         put(b.score, g, get(b.score, g) + change)
@@ -167,8 +177,7 @@ def _classify(b: Any, p: int, contrast: Any) -> Any:
     """
     kind = every(UNDETERMINED)
     for sign in (1.0, -1.0):
-        for g in range(b.groups):
-            put(b.score, g, every(0.0))
+        clear(b.score, b.groups)
         kind = where(_express(b, p, contrast) > 0.5, kind, FINITE)
         before = where(kind == UNDETERMINED, math.inf, 0.0)  # Zero once a lane has its answer.
         for _ in range(_MOST_REFLECTIONS):
@@ -188,10 +197,10 @@ def _classify(b: Any, p: int, contrast: Any) -> Any:
 
 
 @jit()
-def describe_empty(job: Any, contrasts: Any, live: Any, kinds: Any) -> None:
+def describe_empty(b: Any, contrasts: Any, live: Any, kinds: Any) -> None:
     """Whether each group is `live`, if that has slots, and what kind each contrast is."""
     for index in range(len(kinds)):
-        b = open_block(job, index)
+        open_block(b, index)
         find_empty(b, b.width)
         for g in range(live.shape[1]):
             put(slots_of(live, index), g, get(b.live, g))

@@ -6,25 +6,38 @@ from typing import Any
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import advance, maximum, minimum, where
 from wilks._compiled.special import exp, log1p
-from wilks.counts.kernels._block import NO_EXPOSURE, every, get, open_block, put, row_of, slots_of
+from wilks.counts.kernels._block import (
+    NO_EXPOSURE,
+    columns_of,
+    every,
+    get,
+    open_block,
+    put,
+    row_of,
+    slots_of,
+)
 from wilks.counts.kernels._empty import RANK, SAMPLES, find_empty, live_rank
 from wilks.counts.kernels._glm import (
     LEAST_DISPERSION,
     NOT_CONVERGED,
+    cox_reid,
+    evaluate,
     inform,
     maximise,
+    poisson_saturated,
     saturated,
+    set_coefficients,
     start,
     wald,
 )
 from wilks.counts.kernels._profile import dispersion_range
 from wilks.counts.kernels._solve import invert, variance_of
 
-# What `estimate` returns; the coefficients and then the contrasts' variances follow.
+# The rows that `estimate` fills; the coefficients and then the contrasts' variances follow.
 DEVIANCE, SATURATED, STATUS, WALD, INFLUENCE, INFLUENTIAL = range(6)
-LIVE_SAMPLES, LIVE_RANK, SPARE_RANK, SUMMARY_SLOTS = range(6, 10)
+LIVE_SAMPLES, LIVE_RANK, SPARE_RANK, SUMMARY_ROWS = range(6, 10)
 
-_TOLERANCE = 1e-8
+TOLERANCE = 1e-8
 # Beside a group with this many times its weight, a group is lost to rounding.
 _WIDEST_WEIGHTS = 1e11
 _COARSE_POINTS = 14
@@ -34,14 +47,14 @@ _GOLDEN = 0.5 * (3.0 - math.sqrt(5.0))
 
 @jit()
 def estimate(
-    job: Any,
+    b: Any,
     p: int,
     reduced: int,
     added: float,
     saturate: bool,
     contrasts: Any,
-    alphas: Any,
     out: Any,
+    alphas: Any,
     cooks: Any,
 ) -> None:
     """Fit the first `p` columns at the dispersions alphas[:, 0], with `added` on each count.
@@ -49,37 +62,46 @@ def estimate(
     Nothing is added to groups that the first `reduced` columns leave empty.
     The saturated log-likelihood, which cancels from most comparisons, needs `saturate`.
     With rows in `contrasts`, also find their variances, the Wald statistic for the columns from
-    `reduced` on, and the most influential sample, judged at the dispersions alphas[:, 1].
+    `reduced` on, and the most influential sample, judged at the dispersions alphas[:, 1] if given.
     With a slot for each sample in `cooks`, it gets their Cook's distances, group by group.
     """
-    for index in range(len(out)):
-        b, own = open_block(job, index), slots_of(out, index)
+    for index in range(len(cooks)):
+        open_block(b, index)
+        own, pitch = columns_of(b, out, index)
         alpha = maximum(get(slots_of(alphas, index), 0), LEAST_DISPERSION)
         if added:
             add_counts(b, reduced, added)
         start(b, p)
-        put(own, LIVE_SAMPLES, get(b.census, SAMPLES))
-        put(own, LIVE_RANK, get(b.census, RANK))
+        put(own, LIVE_SAMPLES * pitch, get(b.census, SAMPLES))
+        put(own, LIVE_RANK * pitch, get(b.census, RANK))
         if p < b.width:
-            put(own, SPARE_RANK, live_rank(b, b.width) - get(b.census, RANK))
-        deviance, status = maximise(b, p, alpha, _TOLERANCE, 0.0)
-        put(own, DEVIANCE, deviance)
+            put(own, SPARE_RANK * pitch, live_rank(b, b.width) - get(b.census, RANK))
+        status = maximise(b, p, alpha, every(TOLERANCE))
+        put(own, STATUS * pitch, where(_beyond_precision(b), NOT_CONVERGED, status))
+        put(own, DEVIANCE * pitch, evaluate(b, alpha))
         if saturate:
-            put(own, SATURATED, saturated(b, alpha, True))
-        put(own, STATUS, where(_beyond_precision(b), NOT_CONVERGED, status))
+            put(own, SATURATED * pitch, saturated(b, alpha) + poisson_saturated(b))
+        set_coefficients(b, p)
         for a in range(p):
-            put(own, SUMMARY_SLOTS + a, get(b.beta, a))
+            put(own, (SUMMARY_ROWS + a) * pitch, get(b.beta, a))
         if not len(contrasts):
             continue
-        inform(b, p, alpha)
-        put(own, WALD, wald(b, reduced, p, status))
+        inform(b, p)
+        put(own, WALD * pitch, wald(b, reduced, p, status))
         invert(b, p)
         for row in range(len(contrasts)):
             contrast = advance(contrasts, row * contrasts.shape[1])
-            put(own, SUMMARY_SLOTS + p + row, variance_of(b, contrast, 0, p))
+            put(own, (SUMMARY_ROWS + p + row) * pitch, variance_of(b, contrast, 0, p))
+        if alphas.shape[1] == 1:
+            continue
         alpha = get(slots_of(alphas, index), 1)
-        inform(b, p, maximum(alpha, LEAST_DISPERSION))
-        _measure_influence(b, p, alpha, own, slots_of(cooks, index), cooks.shape[1] > 0)
+        evaluate(b, maximum(alpha, LEAST_DISPERSION))
+        inform(b, p)
+        most, influential = _measure_influence(
+            b, p, alpha, slots_of(cooks, index), cooks.shape[1] > 0
+        )
+        put(own, INFLUENCE * pitch, most)
+        put(own, INFLUENTIAL * pitch, influential)
 
 
 @jit(shared=True)
@@ -107,7 +129,7 @@ def add_counts(b: Any, reduced: int, added: float) -> None:
 
 
 @jit(shared=True)
-def _measure_influence(b: Any, p: int, alpha: Any, own: Any, cooks: Any, keep: bool) -> None:
+def _measure_influence(b: Any, p: int, alpha: Any, cooks: Any, keep: bool) -> tuple[Any, Any]:
     """Cook's distance is the squared Pearson residual times h / (p (1 - h)^2), for leverage h."""
     most, influential = every(0.0), every(-1.0)
     rank = maximum(get(b.census, RANK), 1.0)
@@ -127,26 +149,26 @@ def _measure_influence(b: Any, p: int, alpha: Any, own: Any, cooks: Any, keep: b
             distance = where(error > 0.0, distance, 0.0)
             influential = where(distance > most, i, influential)
             most = maximum(distance, most)
-    put(own, INFLUENCE, most)
-    put(own, INFLUENTIAL, influential)
+    return most, influential
 
 
 @jit(shared=True)
 def _loglik_at(b: Any, p: int, u: Any, largest: Any, adjusted: bool) -> Any:
     alpha = maximum((exp(u) - 1.0) / largest, LEAST_DISPERSION)
-    loglik = saturated(b, alpha, False) - maximise(b, p, alpha, 1e-7, 0.0)[0]
-    return loglik - inform(b, p, alpha) if adjusted else loglik
+    maximise(b, p, alpha, every(1e-7))
+    loglik = saturated(b, alpha) - evaluate(b, alpha)
+    return loglik - cox_reid(b, p) if adjusted else loglik
 
 
 @jit()
-def best_dispersions(job: Any, p: int, adjusted: bool, out: Any) -> None:
+def best_dispersions(b: Any, p: int, adjusted: bool, out: Any) -> None:
     """The dispersion that maximises the likelihood, with Cox and Reid's (1987) term if `adjusted`.
 
     A scan in u = log(1 + dispersion * largest count), from the Poisson at zero, guards against
     a second peak. A golden-section search follows. It is zero for a gene with no residuals.
     """
     for index in range(len(out)):
-        b = open_block(job, index)
+        open_block(b, index)
         start(b, p)
         largest, highest = dispersion_range(b)
         span = log1p(largest * exp(highest + 2.0))

@@ -10,9 +10,20 @@ from typing import Any
 
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import anywhere, maximum, minimum, where
-from wilks._compiled.special import exp, log, log_ratio, stirling_error
-from wilks.counts.kernels._block import every, get, put, stopped
-from wilks.counts.kernels._empty import RANK, any_empty, find_empty, weigh_empty
+from wilks._compiled.special import (
+    LOG_2,
+    exp,
+    log,
+    log1p,
+    log_ratio,
+    split_ratio,
+    stirling_error,
+    stirling_error_from_one,
+    twice_atanh,
+)
+from wilks.counts.kernels._block import every, get, put, stopped, sum_logs
+from wilks.counts.kernels._cells import cells_of, is_one_way, spread_rates, step_cells, sum_cells
+from wilks.counts.kernels._empty import FRACTION, RANK, any_empty, find_empty, weigh_empty
 from wilks.counts.kernels._solve import (
     factorise,
     half_log_determinant,
@@ -27,41 +38,57 @@ LEAST_DISPERSION = 1e-30
 CONVERGED, ON_BOUNDARY, NOT_CONVERGED = 0.0, 1.0, 2.0
 
 MOST_ITERATIONS = 200
-LONGEST_STEP = 4.0  # in any group's log rate
-STILL_MOVING = 0.3
+# Reaches: the most that a step moves any group's log rate.
+_STILL_MOVING, _NEAR, _SAFE_STEP, _LONGEST_STEP = 0.3, 0.5, 1.2, 4.0
 LARGEST_LOG = 200.0
 # One logarithm serves this many factors 1 + dispersion * count, which the limits keep under 1e27.
 _FACTORS = 11
+# Stands for zero in a ratio: far below any mean, and yet within 1e300 of the largest.
+_TINY = 1e-160
 _LOG_2_PI = math.log(2.0 * math.pi)
 
 
 @jit(shared=True)
-def saturated(b: Any, alpha: Any, complete: bool) -> Any:
-    """The log-likelihood with every mean at its count. Terms free of alpha need `complete`.
+def saturated(b: Any, alpha: Any) -> Any:
+    """The log-likelihood with every mean at its count, but for the terms in `poisson_saturated`.
 
     Loader's (2000) form, in which nothing large cancels.
     """
     own = size = at_zero = alpha
+    has_fractions = anywhere(get(b.census, FRACTION) > 0.0)
     factor, loglik, product = 0.0, every(0.0), every(1.0)
     for i in range(0 if stopped(b) else b.n):
         if b.factors[i] != factor:
             factor = b.factors[i]
             own = alpha * factor
             size = 1.0 / own
-            at_zero = stirling_error(size)
+            at_zero = _stirling_error(size)
         y = get(b.y, i)
-        positive = y > 1e-30
-        if anywhere(positive):
-            product *= 1.0 + own * y
-            y = where(positive, y, 1.0)
-            term = stirling_error(y + size) - at_zero
-            if complete:
-                term -= stirling_error(y) + 0.5 * (_LOG_2_PI + log(y))
-            loglik += where(positive, term, 0.0)
+        product *= 1.0 + own * y
+        error = stirling_error_from_one(maximum(y, 1.0) + size)
+        if has_fractions:
+            error = where(y < 1.0, _stirling_error(y + size), error)
+        loglik += where(y > 0.0, error - at_zero, 0.0)
         if i % _FACTORS == _FACTORS - 1 or i == b.n - 1:
             loglik -= 0.5 * log(product)
             product = every(1.0)
     return loglik
+
+
+@jit(shared=True)
+def poisson_saturated(b: Any) -> Any:
+    """The Poisson's log-likelihood with every mean at its count."""
+    loglik = every(0.0)
+    for i in range(b.n):
+        positive = get(b.y, i) > 1e-30
+        y = where(positive, get(b.y, i), 1.0)
+        loglik -= where(positive, _stirling_error(y) + 0.5 * (_LOG_2_PI + log(y)), 0.0)
+    return loglik
+
+
+@jit(shared=True)
+def _stirling_error(x: Any) -> Any:
+    return stirling_error(x)
 
 
 @jit(shared=True)
@@ -81,123 +108,206 @@ def start(b: Any, p: int) -> None:
 
 @jit(shared=True)
 def guess(b: Any, p: int) -> None:
-    """Least squares on the groups' log rates."""
+    """Least squares on the groups' log rates, or in a one-way design the Poisson maximum."""
     for g in range(b.groups):
         count, exposure = every(0.0), every(0.0)
         for i in range(b.bounds[g], b.bounds[g + 1]):
             count += get(b.y, i)
             exposure += get(b.exposure, i)
-        # Where each group has its own coefficient, this is the Poisson maximum itself.
-        count = where(count > 0.0, maximum(count, 1e-9 if p == b.groups else 0.3), 0.3)
-        rate = where(exposure > 1e-90, count / exposure, 1.0)
-        put(b.spare, g, (b.bounds[g + 1] - b.bounds[g]) * log(rate))
-    project(b, p, b.spare, b.beta)
-    set_rates(b, p)
+        put(b.score, g, count)
+        put(b.weight, g, exposure)
+    counts, exposures, rates, size, least = b.score, b.weight, b.spare, b.groups, 0.3
+    if is_one_way(b, p):
+        counts, exposures, rates, size, least = b.vector, b.step, b.cell_rate, p, 1e-9
+        sum_cells(b, p, b.score, counts)
+        sum_cells(b, p, b.weight, exposures)
+    for g in range(size):
+        count = where(get(counts, g) > 0.0, maximum(get(counts, g), least), 0.3)
+        put(rates, g, where(get(exposures, g) > 1e-90, count / get(exposures, g), 1.0))
+    if is_one_way(b, p):
+        spread_rates(b, p)
+    else:
+        _fit_logs(b, p)
+        set_rates(b, p)
 
 
-@jit(inline=True)
-def evaluate(b: Any, alpha: Any) -> Any:
-    """Half the deviance at `rate`; its derivatives in the log rates go to `score` and `weight`.
-
-    With r = (1 + alpha y) / (1 + alpha mean), it sums y log(y / (r mean)) - log(r) / alpha. Both
-    ratios' distances from one are kept, so it stays accurate for huge counts and near the Poisson.
-    """
-    deviance, logs, product, excess = every(0.0), every(0.0), every(1.0), every(0.0)
+@jit(shared=True)
+def _fit_logs(b: Any, p: int) -> None:
+    """Set `beta` from the rates in `spare`."""
     for g in range(b.groups):
-        rate, score, weight = get(b.rate, g), every(0.0), every(0.0)
+        put(b.spare, g, (b.bounds[g + 1] - b.bounds[g]) * log(get(b.spare, g)))
+    project(b, p, b.spare, b.beta)
+
+
+@jit(shared=True)
+def set_coefficients(b: Any, p: int) -> None:
+    """Bring `beta` up to date. A one-way fit keeps only its cells' rates."""
+    if is_one_way(b, p):
+        for g in range(b.groups):
+            put(b.spare, g, get(b.cell_rate, cells_of(b, p)[g]))
+        _fit_logs(b, p)
+
+
+@jit(shared=True)
+def derive(b: Any, alpha: Any) -> None:
+    """The log-likelihood's derivatives in the log rates: `score`, and minus the second, `weight`.
+
+    The weight's own derivative is 2 `damped` - `weight`.
+    """
+    for g in range(b.groups):
+        rate, score, weight, damped = get(b.rate, g), every(0.0), every(0.0), every(0.0)
         for i in range(b.bounds[g], b.bounds[g + 1]):
             y, mean = get(b.y, i), get(b.exposure, i) * rate
             own = alpha * b.factors[i]
             damping = 1.0 / (1.0 + own * mean)
-            pull, ratio = (y - mean) * damping, (1.0 + own * y) * damping
-            score += pull
-            weight += mean * ratio * damping
-            deviance += where(y > 0.0, y * log_ratio(y, mean * ratio, pull), 0.0)
-            excess += own * pull * product
-            product *= ratio
-            ends = b.factors[i + 1] != b.factors[i]
-            if i % _FACTORS == _FACTORS - 1 or ends or anywhere(product < 1e-100):
-                # `excess` is the product less one, unless larger terms have cancelled in it.
-                exact = abs(product - 1.0 - excess) < 1e-14
-                excess = where(exact, excess, product - 1.0)
-                logs += log_ratio(product, 1.0, excess) * (1.0 / b.factors[i])
-                product, excess = every(1.0), every(0.0)
+            pull = (y - mean) * damping
+            term = (mean * damping) * ((1.0 + own * y) * damping)
+            score, weight, damped = score + pull, weight + term, damped + term * damping
         put(b.score, g, score)
         put(b.weight, g, weight)
-    return deviance - logs / alpha
+        put(b.damped, g, damped)
 
 
 @jit(shared=True)
-def maximise(b: Any, p: int, alpha: Any, tolerance: float, relative: float) -> tuple[Any, Any]:
-    """Newton's method from `beta` and its rates; returns half the deviance, and a status.
+def evaluate(b: Any, alpha: Any) -> Any:
+    """Half the deviance at `rate`. The expected information of the log rates goes to `weight`.
 
-    A step that does not gain is halved. It stops once a step promises less than `tolerance` plus
-    `relative` times the half deviance. That step is taken, and its gain counted, without another
-    pass over the samples.
+    With r = (1 + alpha y) / (1 + alpha mean), it sums y log(y / (r mean)) - log(r) / alpha. Both
+    ratios' distances from one are kept, so it stays accurate for huge counts and near the Poisson.
     """
-    best, result, status = every(math.inf), every(math.inf), every(NOT_CONVERGED)
-    for iteration in range(MOST_ITERATIONS):
+    # This floor, usually 1e-4, keeps the Cox-Reid term steady where a rate is as good as zero.
+    least, run = 0.01 / maximum(alpha, max(b.n, 100)), _FACTORS
+    while True:
+        doublings, logs, product, excess = every(0.0), every(0.0), every(1.0), every(0.0)
+        left, underflows = run, False
+        for g in range(b.groups):
+            rate, weight = get(b.rate, g), every(0.0)
+            for i in range(b.bounds[g], b.bounds[g + 1]):
+                y, mean = get(b.y, i), get(b.exposure, i) * rate
+                own = alpha * b.factors[i]
+                above, below, error = 1.0 + own * y, 1.0 + own * mean, y - mean
+                exponent, s = split_ratio(y * below + _TINY, mean * above + _TINY, error)
+                put(b.pending, i, s)
+                doublings += y * exponent
+                damping = 1.0 / below
+                weight += maximum(mean * damping, least)
+                product *= damping
+                excess += own * error * product
+                product *= above
+                left -= 1
+                if left == 0 or b.factors[i + 1] != b.factors[i]:
+                    underflows |= anywhere(product < 1e-100)
+                    # `excess` is the product less one, unless larger terms have cancelled in it.
+                    excess = where(abs(product - 1.0 - excess) < 1e-14, excess, product - 1.0)
+                    logs += log_ratio(product, 1.0, excess) * (1.0 / b.factors[i])
+                    product, excess, left = every(1.0), every(0.0), run
+            put(b.weight, g, get(b.live, g) * weight)
+        if run == 1 or not underflows:
+            break
+        run = 1
+    # The logarithms are finished apart, since one loop would be too long for the CPU to overlap.
+    deviance = doublings * LOG_2 - logs / alpha
+    for i in range(b.n):
+        deviance += get(b.y, i) * twice_atanh(get(b.pending, i))
+    return maximum(0.0, deviance)
+
+
+@jit(shared=True)
+def step_length(reach: Any) -> Any:
+    """How much of a Newton step is sure to gain, so that no step needs the likelihood itself.
+
+    A weight changes by at most the factor by which its rate does (as in Bach, 2010).
+    """
+    if not anywhere(reach > _SAFE_STEP):
+        return every(1.0)
+    allowed = minimum(maximum(log1p(reach), _SAFE_STEP), _LONGEST_STEP)
+    return where(reach > _SAFE_STEP, allowed / reach, 1.0)
+
+
+@jit(inline=True)
+def judge(status: Any, left: Any, reach: Any, trace: Any, enough: Any) -> Any:
+    """The status after a step. `left` is its gain, less what its corrections account for."""
+    moving = reach > _STILL_MOVING
+    # However loose the tolerance, a vanishing rate must get under the floor in `evaluate`.
+    settled = left < where(moving, minimum(enough, 1e-6), enough) + 1e-15 * trace
+    # A rate that still moves, with nothing left to gain, is as good as zero.
+    found = where(settled, where(moving, ON_BOUNDARY, CONVERGED), NOT_CONVERGED)
+    return where(status == NOT_CONVERGED, found, status)
+
+
+@jit(shared=True)
+def maximise(b: Any, p: int, alpha: Any, enough: Any) -> Any:
+    """Move the rates to the maximum, from where they are; returns a status.
+
+    Near it, steps are of third order. Such a step ends as close as a Newton step whose gain is
+    smaller by the factor of its reach, and it is the last once that would be under `enough`.
+    """
+    status = every(NOT_CONVERGED)
+    for _ in range(MOST_ITERATIONS):
         active = status == NOT_CONVERGED
         if stopped(b) or not anywhere(active):
             break
-        deviance = evaluate(b, alpha)
-        better = deviance < best * (1.0 + 1e-12) + 1e-12
-        if any_empty(b):
-            weigh_empty(b)
-        noise = 1e-15 * factorise(b, p)
-        project(b, p, b.score, b.vector)
-        gain = 0.5 * solve(b, p)
-        reach = every(0.0)
-        for g in range(b.groups):
-            reach = maximum(get(b.live, g) * abs(predict(b, p, g, b.vector)), reach)
-        best = where(better, deviance, best)
-        # However loose the tolerance, a vanishing rate must get under the floor in `inform`.
-        enough = where(reach > STILL_MOVING, min(tolerance, 1e-6), tolerance + relative * best)
-        settled = where(better, gain, abs(deviance - best)) < enough + noise + 1e-14 * best
-        length = LONGEST_STEP / maximum(reach, LONGEST_STEP)
-        if iteration % 2:
-            # Newton's steps lower a vanishing rate by only a factor of e, so stretch every other.
-            vanishing = (reach > 0.9) & (gain < 0.02) & ~settled
-            length = where(vanishing, 2.0 * LONGEST_STEP / reach, length)
-        for a in range(p):
-            step = where(better, length * get(b.vector, a), 0.5 * get(b.step, a))
-            put(b.step, a, step)
-            put(b.beta, a, get(b.beta, a) + where(active, where(better, step, -step), 0.0))
-        set_rates(b, p)
-        result = where(active, where(better & settled, deviance - gain, best), result)
-        # A rate that still moves, with nothing left to gain, is as good as zero.
-        status = where(
-            active & settled, where(reach > STILL_MOVING, ON_BOUNDARY, CONVERGED), status
-        )
-    return maximum(result, 0.0), status
+        derive(b, alpha)
+        if is_one_way(b, p):
+            gain, reach, trace = step_cells(b, p, active)
+        else:
+            gain, reach, trace = _step(b, p, active)
+        left = where(reach > _STILL_MOVING, gain, gain * reach)
+        status = judge(status, left, reach, trace, enough)
+    return status
 
 
-@jit(shared=True)
-def inform(b: Any, p: int, alpha: Any) -> Any:
-    """Factor the expected information at `rate`; return half its log determinant.
-
-    Dimensions that only empty groups span add a constant, whatever the dispersion.
-    """
-    lost = expect(b, p, alpha)
-    factorise(b, p)
-    return half_log_determinant(b, p) - lost
-
-
-@jit(shared=True)
-def expect(b: Any, p: int, alpha: Any) -> Any:
-    """Set the expected weights; return what empty groups add to half the log determinant."""
-    # This floor, usually 1e-4, keeps the Cox-Reid term steady where a rate is as good as zero.
-    least = 0.01 / maximum(alpha, max(b.n, 100))
-    for g in range(b.groups):
-        rate, weight = get(b.rate, g), every(0.0)
-        for i in range(b.bounds[g], b.bounds[g + 1]):
-            mean = get(b.exposure, i) * rate
-            weight += maximum(mean / (1.0 + alpha * b.factors[i] * mean), least)
-        put(b.weight, g, get(b.live, g) * weight)
-    lost = every(0.0)
+@jit(inline=True)
+def _step(b: Any, p: int, active: Any) -> tuple[Any, Any, Any]:
+    """As `step_cells`, for any design. Near the maximum it adds Chebyshev's correction."""
     if any_empty(b):
-        lost = 0.5 * (p - get(b.census, RANK)) * log(weigh_empty(b))
+        weigh_empty(b)
+    trace = factorise(b, p)
+    project(b, p, b.score, b.step)
+    gain, reach = 0.5 * solve(b, p, b.step), every(0.0)
+    for g in range(b.groups):
+        move = get(b.live, g) * predict(b, p, g, b.step)
+        reach = maximum(abs(move), reach)
+        put(b.spare, g, move * move * (0.5 * get(b.weight, g) - get(b.damped, g)))
+    project(b, p, b.spare, b.vector)
+    solve(b, p, b.vector)
+    length = step_length(reach)
+    for a in range(p):
+        step = length * get(b.step, a) + where(reach < _NEAR, get(b.vector, a), 0.0)
+        put(b.beta, a, get(b.beta, a) + where(active, step, 0.0))
+    set_rates(b, p)
+    return gain, reach, trace
+
+
+@jit(shared=True)
+def inform(b: Any, p: int) -> Any:
+    """After `evaluate`: factor the information; return what empty groups add to `cox_reid`."""
+    lost = weigh_lost(b, p)
+    factorise(b, p)
     return lost
+
+
+@jit(inline=True)
+def weigh_lost(b: Any, p: int) -> Any:
+    """`weigh_empty`, if need be. Returns what empty groups add to half the log determinant."""
+    if not any_empty(b):
+        return every(0.0)
+    return 0.5 * (p - get(b.census, RANK)) * log(weigh_empty(b))
+
+
+@jit(shared=True)
+def cox_reid(b: Any, p: int) -> Any:
+    """After `evaluate`: half the information's log determinant, but for a constant.
+
+    Dimensions that only empty groups span add a constant too, whatever the dispersion.
+    """
+    if not is_one_way(b, p):
+        lost = inform(b, p)
+        return half_log_determinant(b, p) - lost
+    sum_cells(b, p, b.weight, b.vector)
+    for cell in range(p):
+        put(b.vector, cell, where(get(b.vector, cell) > 0.0, get(b.vector, cell), 1.0))
+    return 0.5 * sum_logs(b.vector, p, 1)
 
 
 @jit(inline=True)

@@ -12,10 +12,11 @@ from wilks._design.matrix import design_columns
 from wilks._design.spaces import TOLERANCE, complete
 
 MOST_COEFFICIENTS = 500
+_ROUNDING = 1e-8
 
 
 class Groups(NamedTuple):
-    """See `Job`. Coefficients and contrasts have the absorbed levels first."""
+    """See `Block`. Coefficients and contrasts have the absorbed levels first."""
 
     order: Integers
     bounds: Integers
@@ -37,7 +38,7 @@ class Groups(NamedTuple):
 
     @property
     def rows(self) -> Floats:
-        """`Job.design`."""
+        """`Block.design`."""
         if (blocks := self.blocks) is None:
             return self.design
         level = np.ones(len(self.design)), blocks.codes, blocks.heights
@@ -65,9 +66,31 @@ class Groups(NamedTuple):
         """With only the first `p` columns, which include all the absorbed."""
         return self._replace(design=self.design[:, : p - self.absorbed].copy())
 
+    def in_runs(self, factors: Floats) -> "Groups":
+        """With equal factors together in each group, since each run costs a logarithm."""
+        groups = np.repeat(np.arange(len(self.design)), np.diff(self.bounds))
+        return self._replace(order=self.order[np.lexsort([factors[self.order], groups])])
+
+    def cells(self, p: int) -> Integers | None:
+        """Each group's cell, if the first `p` columns have a coefficient for each."""
+        if self.levels is not None:
+            return self.levels if p == self.absorbed else None
+        labels = label_rows(self.design[:, :p])
+        return labels if labels.max() + 1 == p else None
+
     def without(self, contrast: Floats) -> "Groups":
         """The design in which a contrast of the dense columns is zero."""
         return self._replace(design=self.design @ complete(contrast[self.absorbed :, None]))
+
+
+def label_rows(rows: Floats) -> Integers:
+    """A number for each row, shared by those that are equal but for rounding."""
+    scales = np.abs(rows).max(axis=0, initial=0.0) + _ROUNDING
+    keys = rows @ (np.sin(np.arange(1.0, rows.shape[1] + 1) ** 2) / scales)
+    order = np.argsort(keys)
+    labels = np.zeros(len(rows), np.int64)
+    labels[order[1:]] = np.cumsum(np.diff(keys[order]) > _ROUNDING)
+    return labels
 
 
 def group_samples(matrix: Floats, basis: Floats, blocks: Blocks | None = None) -> Groups:

@@ -14,8 +14,6 @@ c = (m - 1) / m. It has the exact variance and range, and for a pair it is exact
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import advance, anywhere, maximum, minimum, sqrt, where
 from wilks._compiled.special import exp, log, log_ratio
@@ -46,7 +44,7 @@ _TOLERANCE = 0.02  # in the log of the p-value
 _RIDGE = 1e-6
 _LONGEST_STEP = 6.0  # in a multiplier, beyond what follows the tilt
 # A level's slots. After `_evaluate`, its multiplier's Newton step is -PULL - LEAN * the tilt's.
-_SIZE, _VALUE, _MULTIPLIER, _STEP, _PULL, _LEAN, _LEVEL_SLOTS = range(7)
+_SIZE, _VALUE, _MULTIPLIER, _STEP, _PULL, _LEAN, LEVEL_SLOTS = range(7)
 
 
 class Stratum(NamedTuple):
@@ -59,13 +57,13 @@ class Stratum(NamedTuple):
 @jit(inline=True)
 def _stratum(b: Any, strata: Any, levels: Any, index: int) -> Any:
     low, high = strata[index], strata[index + 1]
-    own = advance(levels, low * _LEVEL_SLOTS * GENES)
+    own = advance(levels, low * LEVEL_SLOTS * GENES)
     return Stratum(b.bounds[low], b.bounds[high], min(high - low, MOST_LEVELS), own)
 
 
 @jit(inline=True)
 def _at(level: int, slot: int) -> int:
-    return level * _LEVEL_SLOTS + slot
+    return level * LEVEL_SLOTS + slot
 
 
 @jit(shared=True)
@@ -307,12 +305,15 @@ def _saddlepoint(
 
 
 @jit()
-def rearrange(job: Any, reduced: int, strata: Any, given: Any, out: Any) -> None:
-    """Stratum i holds the groups strata[i] to strata[i + 1]. See the slots above."""
-    work = np.zeros(len(job.design) * _LEVEL_SLOTS * GENES)
+def rearrange(b: Any, reduced: int, strata: Any, given: Any, out: Any) -> None:
+    """Stratum i holds the groups strata[i] to strata[i + 1]. See the slots above.
+
+    It needs `LEVEL_SLOTS` extra slots for each group.
+    """
     for index in range(len(out)):
-        b, own, found = open_block(job, index), slots_of(given, index), slots_of(out, index)
-        alpha, levels = maximum(get(own, DISPERSION), LEAST_DISPERSION), advance(work, 0)
+        open_block(b, index)
+        own, found = slots_of(given, index), slots_of(out, index)
+        alpha, levels = maximum(get(own, DISPERSION), LEAST_DISPERSION), b.extra
         coefficients = advance(own, GIVEN_SLOTS * GENES)
         live = advance(coefficients, (reduced + b.width) * GENES)
         full = advance(coefficients, reduced * GENES)
@@ -329,4 +330,3 @@ def rearrange(job: Any, reduced: int, strata: Any, given: Any, out: Any) -> None
         put(found, LOG_BOUND, bound)
         put(found, TILT, tilt)
         put(found, LEVELS, free)
-        work[0] = 0.0  # Pointers hold no reference, so this keeps the array alive until here.

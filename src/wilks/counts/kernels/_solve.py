@@ -8,7 +8,7 @@ them, after `_arrow` has eliminated the absorbed ones.
 from typing import Any
 
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import advance, maximum, outer, spread_rows, sqrt
+from wilks._compiled.lanes import advance, maximum, sqrt
 from wilks._compiled.special import log
 from wilks.counts.kernels._arrow import (
     add_levels,
@@ -23,15 +23,15 @@ from wilks.counts.kernels._arrow import (
     swept,
 )
 from wilks.counts.kernels._block import (
-    COLUMNS,
     GENES,
     every,
     get,
     put,
     row_of,
     stopped,
-    zeros_by_column,
 )
+
+_TILE = 48  # rows, whose slots stay in the fastest cache
 
 
 @jit(inline=True)
@@ -50,36 +50,49 @@ def predict(b: Any, p: int, g: int, coefficients: Any) -> Any:
 
 
 @jit(shared=True)
+def combine(table: Any, stride: int, rows: int, columns: int, by_row: Any, out: Any) -> None:
+    """out = table' by_row, for a table of plain numbers. It overwrites `OVERRUN` more slots."""
+    for low in range(0, rows, _TILE):
+        for pair in range((columns + 1) >> 1):
+            first = second = every(0.0)
+            if low:
+                first, second = get(out, 2 * pair), get(out, 2 * pair + 1)
+            for row in range(low, min(low + _TILE, rows)):
+                x, value = advance(table, row * stride + 2 * pair), get(by_row, row)
+                first, second = first + x[0] * value, second + x[1] * value
+            put(out, 2 * pair, first)
+            put(out, 2 * pair + 1, second)
+
+
+@jit(inline=True)
 def project(b: Any, p: int, by_group: Any, out: Any) -> None:
     """out = X' by_group."""
     project_levels(b, b.levels, by_group, out)
-    for a in range(0, p - b.absorbed, COLUMNS):
-        sums = zeros_by_column()
-        for g in range(b.groups):
-            sums += outer(spread_rows(b.design, g * b.stride + a, 1, COLUMNS), get(by_group, g))
-        put(out, b.absorbed + a, sums)
+    dense = advance(out, b.absorbed * GENES)
+    combine(b.design, b.stride, b.groups, p - b.absorbed, by_group, dense)
 
 
 @jit(shared=True)
 def factorise(b: Any, p: int) -> Any:
-    """Factor X' diag(weight) X as L L', and return its trace. It may overwrite `vector`."""
+    """Factor X' diag(weight) X as L L', and return its trace. It overwrites `vector`, `spare`."""
     form(b, p)
     return cholesky(b, p)
 
 
 @jit(inline=True)
 def form(b: Any, p: int) -> None:
-    """Put the lower triangle of X' diag(weight) X in `factor`."""
-    for a in range(p - b.absorbed):
+    """Put the lower triangle of X' diag(weight) X in `factor`. It may overwrite `spare`."""
+    q = p - b.absorbed
+    if b.n_products:
+        combine(b.products, b.n_products, b.groups, _at(q, 0), b.weight, b.factor)
+        return
+    for a in range(q):
         if stopped(b):
             break
+        for g in range(b.groups):
+            put(b.spare, g, row_of(b, g)[a] * get(b.weight, g))
         # What runs past the end of a row is overwritten by the next.
-        for c in range(0, a + 1, COLUMNS):
-            sums = zeros_by_column()
-            for g in range(b.groups):
-                x = row_of(b, g)
-                sums += outer(x[a] * spread_rows(x, c, 1, COLUMNS), get(b.weight, g))
-            put(b.factor, _at(a, c), sums)
+        combine(b.design, b.stride, b.groups, a + 1, b.spare, advance(b.factor, _at(a, 0) * GENES))
 
 
 @jit(inline=True)
@@ -104,11 +117,11 @@ def cholesky(b: Any, p: int) -> Any:
     return trace
 
 
-@jit(inline=True)
-def solve(b: Any, p: int) -> Any:
-    """Solve L L' z = `vector` in place; return z' L L' z."""
-    q, vector = p - b.absorbed, advance(b.vector, b.absorbed * GENES)
-    squares = solve_forward(b, b.levels, q)
+@jit(shared=True)
+def solve(b: Any, p: int, whole: Any) -> Any:
+    """Solve L L' z = `whole` in place; return z' L L' z."""
+    q, vector = p - b.absorbed, advance(whole, b.absorbed * GENES)
+    squares = solve_forward(b, b.levels, q, whole)
     for a in range(q):
         z = get(vector, a)
         for m in range(a):
@@ -121,7 +134,7 @@ def solve(b: Any, p: int) -> Any:
         for m in range(a + 1, q):
             z -= get(b.factor, _at(m, a)) * get(vector, m)
         put(vector, a, z * get(b.factor, _at(a, a)))
-    solve_backward(b, b.levels, q)
+    solve_backward(b, b.levels, q, whole)
     return squares
 
 

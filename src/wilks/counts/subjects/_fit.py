@@ -19,10 +19,10 @@ from wilks.counts._result import CountTest
 from wilks.counts._simulate import draw_table
 from wilks.counts.cells._replicates import NoReplicatesError
 from wilks.counts.data._experiment import Experiment
-from wilks.counts.data._strata import label_rows
 from wilks.counts.dispersion._by_gene import FEWEST_TO_SHARE, read_dispersion
 from wilks.counts.dispersion._factors import with_estimated_factors
 from wilks.counts.kernels._batch import Groups, group_samples
+from wilks.counts.kernels._groups import label_rows
 from wilks.counts.kernels._workers import GeneWorkers, Settings
 from wilks.counts.subjects._variances import Variances, estimate_variances
 from wilks.counts.testing._hypothesis import Hypothesis

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import advance, maximum, where
-from wilks.counts.kernels._block import GENES, every, get, open_block, put, slots_of
+from wilks.counts.kernels._block import columns_of, every, get, open_block, put, slots_of
 from wilks.counts.kernels._empty import RANK, SAMPLES, live_rank
 from wilks.counts.kernels._fitting import (
     DEVIANCE,
@@ -17,36 +15,33 @@ from wilks.counts.kernels._fitting import (
     SATURATED,
     SPARE_RANK,
     STATUS,
-    SUMMARY_SLOTS,
+    SUMMARY_ROWS,
+    TOLERANCE,
     WALD,
     add_counts,
 )
-from wilks.counts.kernels._glm import evaluate, saturated, start, wald
+from wilks.counts.kernels._glm import derive, evaluate, poisson_saturated, saturated, start, wald
 from wilks.counts.kernels._solve import invert, predict, variance_of
 from wilks.counts.subjects._glm import (
     clear_effects,
     inform,
     maximise,
     newton_step,
-    open_subjects,
-    subject_slots,
     unexplained,
 )
-
-_TOLERANCE = 1e-8
 
 
 @jit()
 def estimate(
-    job: Any,
-    layout: Any,
+    b: Any,
+    s: Any,
     p: int,
     reduced: int,
     added: float,
     saturate: bool,
     contrasts: Any,
-    given: Any,
     out: Any,
+    given: Any,
     cooks: Any,
     effects: Any,
 ) -> None:
@@ -55,45 +50,52 @@ def estimate(
     The deviance is penalised, and SATURATED includes Laplace's term for the effects.
     With a slot for each subject, `effects` gets them.
     """
-    work = np.zeros(subject_slots(job, layout) * GENES)
-    for index in range(len(out)):
-        b, own = open_block(job, index), slots_of(out, index)
-        s = open_subjects(b, layout, work)
+    for index in range(len(cooks)):
+        open_block(b, index)
+        own, pitch = columns_of(b, out, index)
         alpha, tau = get(slots_of(given, index), 0), get(slots_of(given, index), 2)
         if added:
             add_counts(b, reduced, added)
         start(b, p)
-        clear_effects(b, s)
-        put(own, LIVE_SAMPLES, get(b.census, SAMPLES))
-        put(own, LIVE_RANK, get(b.census, RANK))
+        clear_effects(b, s, p)
+        put(own, LIVE_SAMPLES * pitch, get(b.census, SAMPLES))
+        put(own, LIVE_RANK * pitch, get(b.census, RANK))
         if p < b.width:
-            put(own, SPARE_RANK, live_rank(b, b.width) - get(b.census, RANK))
-        deviance, status = maximise(b, s, p, alpha, tau, _TOLERANCE, 0.0)
-        put(own, DEVIANCE, deviance)
-        put(own, STATUS, status)
+            put(own, SPARE_RANK * pitch, live_rank(b, b.width) - get(b.census, RANK))
+        deviance, status = maximise(b, s, p, alpha, tau, every(TOLERANCE))
+        put(own, DEVIANCE * pitch, deviance)
+        put(own, STATUS * pitch, status)
         for a in range(p):
-            put(own, SUMMARY_SLOTS + a, get(b.beta, a))
+            put(own, (SUMMARY_ROWS + a) * pitch, get(b.beta, a))
         for j in range(effects.shape[1]):
             put(slots_of(effects, index), j, get(s.effect, j))
         if not len(contrasts):
             continue
-        integrated = inform(b, s, p, alpha, tau)[0]
+        integrated = inform(b, s, p, tau)[0]
         if saturate:
-            put(own, SATURATED, saturated(b, alpha, True) - integrated)
-        put(own, WALD, wald(b, reduced, p, status))
+            put(own, SATURATED * pitch, saturated(b, alpha) + poisson_saturated(b) - integrated)
+        put(own, WALD * pitch, wald(b, reduced, p, status))
         invert(b, p)
         for row in range(len(contrasts)):
-            put(own, SUMMARY_SLOTS + p + row, variance_of(b, advance(contrasts, row * p), 0, p))
+            put(
+                own,
+                (SUMMARY_ROWS + p + row) * pitch,
+                variance_of(b, advance(contrasts, row * p), 0, p),
+            )
         alpha = get(slots_of(given, index), 1)
-        inform(b, s, p, alpha, tau)
-        _measure_influence(b, s, p, alpha, own, slots_of(cooks, index), cooks.shape[1] > 0)
-        work[0] = 0.0  # Pointers hold no reference, so this keeps the array alive until here.
+        evaluate(s.rows, alpha)
+        inform(b, s, p, tau)
+        most, influential = _measure_influence(
+            b, s, p, alpha, slots_of(cooks, index), cooks.shape[1] > 0
+        )
+        put(own, INFLUENCE * pitch, most)
+        put(own, INFLUENTIAL * pitch, influential)
 
 
 @jit(shared=True)
 def _measure_influence(
-    b: Any, s: Any, p: int, alpha: Any, own: Any, cooks: Any, keep: bool
-) -> None:
+    b: Any, s: Any, p: int, alpha: Any, cooks: Any, keep: bool
+) -> tuple[Any, Any]:
     """Cook's distance for the coefficients, where a row's leverage includes that on its effect."""
     most, influential = every(0.0), every(-1.0)
     for j in range(s.size):
@@ -113,43 +115,41 @@ def _measure_influence(
             distance = where(error > 0.0, distance, 0.0)
             influential = where(distance > most, i, influential)
             most = maximum(distance, most)
-    put(own, INFLUENCE, most)
-    put(own, INFLUENTIAL, influential)
+    return most, influential
 
 
 @jit()
-def score_subjects(job: Any, layout: Any, reduced: int, given: Any, out: Any) -> None:
+def score_subjects(b: Any, s: Any, reduced: int, given: Any, out: Any) -> None:
     """Each subject's part of the score statistic, and then the worst squared residual among them.
 
-    Both are in the direction in which the full model would leave the reduced fit.
+    Both are in the direction in which the full model would leave the reduced fit. It needs an extra
+    slot for each group.
     """
-    own = subject_slots(job, layout)
-    work = np.zeros((own + len(job.design)) * GENES)
     for index in range(len(out)):
-        b, parts = open_block(job, index), slots_of(out, index)
-        s = open_subjects(b, layout, work)
+        open_block(b, index)
+        parts = slots_of(out, index)
         alpha, tau = get(slots_of(given, index), 0), get(slots_of(given, index), 1)
-        direction = advance(work, own * GENES)
+        direction = b.extra
         start(b, reduced)
-        clear_effects(b, s)
-        maximise(b, s, reduced, alpha, tau, _TOLERANCE, 0.0)
-        evaluate(s.rows, alpha)
+        clear_effects(b, s, reduced)
+        maximise(b, s, reduced, alpha, tau, every(TOLERANCE))
+        derive(s.rows, alpha)
         newton_step(b, s, b.width, 1.0 / tau)
         for g in range(b.groups):
             put(direction, g, predict(b, b.width, g, b.vector))
         for j in range(s.size):
             put(parts, j, _along(s, j, direction)[0])
         start(b, b.width)
-        clear_effects(b, s)
-        maximise(b, s, b.width, alpha, tau, _TOLERANCE, 0.0)
+        clear_effects(b, s, b.width)
+        maximise(b, s, b.width, alpha, tau, every(TOLERANCE))
+        derive(s.rows, alpha)
         evaluate(s.rows, alpha)
-        inform(b, s, b.width, alpha, tau)
+        inform(b, s, b.width, tau)
         worst = every(0.0)
         for j in range(s.size):
             score, variance = _along(s, j, direction)
             worst = maximum(score * score / (variance + 1e-9), worst)
         put(parts, s.size, worst)
-        work[0] = 0.0
 
 
 @jit(shared=True)

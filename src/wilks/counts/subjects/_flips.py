@@ -14,7 +14,8 @@ from wilks._arrays import Floats
 from wilks.counts.kernels._batch import Batch, Groups, from_blocks, new_blocks, to_blocks
 from wilks.counts.kernels._workers import GeneWorkers
 from wilks.counts.subjects._fitting import score_subjects
-from wilks.counts.subjects._variances import Variances, lay_out
+from wilks.counts.subjects._glm import lay_out
+from wilks.counts.subjects._variances import Variances
 
 _STEPS = 12
 
@@ -35,9 +36,8 @@ def flip_subjects(
     """The two-sided p-value in each gene's best direction, and its worst subject's residual^2."""
     out = new_blocks(len(batch), variances.n_subjects + 1)
     arrays = [to_blocks(variances.values, variances.between.values), out]
-    batch.run(
-        score_subjects, groups, (lay_out(variances.subjects, groups), reduced), arrays, workers
-    )
+    options = lay_out(variances.subjects, groups), reduced
+    batch.run(score_subjects, groups, options, arrays, workers, extra=len(groups.design))
     found = from_blocks(out, len(batch))
     return flipped_tail(found[:-1]), found[-1]
 

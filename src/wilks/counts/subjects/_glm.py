@@ -5,35 +5,43 @@ Newton's system for the coefficients and the effects is an arrow, and eliminatin
 one as small as a plain fit's (Breslow and Clayton, 1993).
 """
 
-import math
-from typing import Any, NamedTuple
+from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wilks._arrays import Integers
 from wilks._compiled.jit import jit
-from wilks._compiled.lanes import advance, anywhere, maximum, minimum, outer, spread_rows, where
+from wilks._compiled.lanes import advance, anywhere, maximum, minimum, where
 from wilks._compiled.special import exp, log
+from wilks.counts.kernels._batch import Groups, allocate
 from wilks.counts.kernels._block import (
-    COLUMNS,
     GENES,
+    Block,
+    clear,
     every,
     get,
     put,
     row_of,
     stopped,
-    zeros_by_column,
+    sum_logs,
 )
 from wilks.counts.kernels._empty import any_empty, weigh_empty
 from wilks.counts.kernels._glm import (
-    CONVERGED,
     LARGEST_LOG,
-    LONGEST_STEP,
     MOST_ITERATIONS,
     NOT_CONVERGED,
-    ON_BOUNDARY,
-    STILL_MOVING,
+    derive,
     evaluate,
-    expect,
+    judge,
+    set_coefficients,
     set_rates,
+    step_length,
+    weigh_lost,
 )
+from wilks.counts.kernels._records import Doubles, Indices, Record, Size
 from wilks.counts.kernels._solve import (
     cholesky,
     form,
@@ -43,78 +51,46 @@ from wilks.counts.kernels._solve import (
     solve,
 )
 
-_BY_ROW, _BY_SUBJECT = 4, 4
-# One logarithm serves this many subjects' curvatures.
-_FACTORS = 8
+
+class Subjects(Record):
+    """Where each subject's rows are, in the order of a design's groups, and slots by subject."""
+
+    size: Size
+    bounds: Indices  # subject j has members[bounds[j] : bounds[j + 1]]
+    members: Indices
+    group: Indices  # of each row
+    rows: Block  # as the likelihood reads it, with every row as a group of its own
+    effect: Doubles  # u
+    pull: Doubles  # Newton's step in u
+    ease: Doubles  # one over the curvature in u
+    cross: Doubles  # for each subject, the weighted sum of its rows of the design
 
 
-class Layout(NamedTuple):
-    """Where each subject's rows are, in the order of a design's groups."""
+def lay_out(subjects: Integers, groups: Groups) -> Callable[[Block], Subjects]:
+    """A kernel's option, for `Batch.run`. `subjects` holds each row's code, from zero up."""
+    n, size = len(subjects), int(subjects.max()) + 1
+    by_row = dict.fromkeys(["rate", "score", "weight", "damped", "live"], n)
+    by_subject = {"effect": size, "pull": size, "ease": size, "cross": size * groups.width}
+    layout = {
+        "bounds": np.append(0, np.cumsum(np.bincount(subjects))),
+        "members": np.argsort(subjects[groups.order], kind="stable"),
+        "group": np.repeat(np.arange(len(groups.design)), np.diff(groups.bounds)),
+    }
 
-    bounds: Any  # subject j has members[bounds[j] : bounds[j + 1]]
-    members: Any
-    group: Any  # of each row
-    counting: Any  # from zero to the number of rows
+    def beside(block: Block) -> Subjects:
+        own = allocate(by_row) | {"groups": n, "bounds": np.arange(n + 1), "owner": block}
+        return Subjects(
+            size=size, rows=Block(**block.values | own), **layout, **allocate(by_subject)
+        )
 
-
-class Rows(NamedTuple):
-    """A `Block` as the likelihood reads it, with every row as a group of its own."""
-
-    n: Any
-    groups: Any
-    bounds: Any
-    factors: Any
-    y: Any
-    exposure: Any
-    census: Any
-    rate: Any
-    score: Any
-    weight: Any
-    live: Any
-
-
-class Subjects(NamedTuple):
-    """A `Layout`'s arrays, and pointers to slots by subject."""
-
-    size: Any
-    bounds: Any
-    members: Any
-    group: Any
-    rows: Any
-    effect: Any  # u
-    step: Any
-    pull: Any  # Newton's step in u
-    ease: Any  # one over the curvature in u
-    cross: Any  # for each subject, the weighted sum of its rows of the design
-
-
-@jit(inline=True)
-def subject_slots(job: Any, layout: Any) -> Any:
-    """What `open_subjects` needs in `work`."""
-    by_subject = (len(layout.bounds) - 1) * (_BY_SUBJECT + job.design.shape[1])
-    return _BY_ROW * len(job.order) + by_subject + COLUMNS
-
-
-@jit(inline=True)
-def open_subjects(b: Any, layout: Any, work: Any) -> Any:
-    size, room = len(layout.bounds) - 1, b.n * GENES
-    rows = Rows(
-        b.n, b.n, advance(layout.counting, 0), b.factors, b.y, b.exposure, b.census,
-        advance(work, 0), advance(work, room), advance(work, 2 * room), advance(work, 3 * room),
-    )  # fmt: skip
-    own, room = advance(work, _BY_ROW * room), size * GENES
-    return Subjects(
-        size, advance(layout.bounds, 0), advance(layout.members, 0), advance(layout.group, 0), rows,
-        own, advance(own, room), advance(own, 2 * room), advance(own, 3 * room),
-        advance(own, 4 * room),
-    )  # fmt: skip
+    return beside
 
 
 @jit(shared=True)
-def clear_effects(b: Any, s: Any) -> None:
+def clear_effects(b: Any, s: Any, p: int) -> None:
     """Begin a fit, after `start` or `guess`."""
-    for j in range(s.size):
-        put(s.effect, j, every(0.0))
+    set_coefficients(b, p)
+    clear(s.effect, s.size)
     for i in range(b.n):
         put(s.rows.live, i, get(b.live, s.group[i]))
 
@@ -150,41 +126,30 @@ def _eliminate(b: Any, s: Any, p: int, precision: Any) -> Any:
     form(b, p)
     for j in range(s.size):
         cross, curvature = advance(s.cross, j * p * GENES), precision
-        # Each pass runs past the subject's last column, into slots that are filled later.
-        for a in range(0, p, COLUMNS):
-            sums = zeros_by_column()
-            for k in range(s.bounds[j], s.bounds[j + 1]):
-                i = s.members[k]
-                weight = get(s.rows.weight, i)
-                sums += outer(spread_rows(row_of(b, s.group[i]), a, 1, COLUMNS), weight)
-                if a == 0:
-                    curvature += weight
-            put(cross, a, sums)
+        clear(cross, p)
+        for k in range(s.bounds[j], s.bounds[j + 1]):
+            weight, row = get(s.rows.weight, s.members[k]), row_of(b, s.group[s.members[k]])
+            curvature += weight
+            for a in range(p):
+                put(cross, a, get(cross, a) + row[a] * weight)
         put(s.ease, j, 1.0 / curvature)
     entry = 0
     for a in range(p):
-        for c in range(0, a + 1, COLUMNS):
-            sum0 = sum1 = sum2 = sum3 = every(0.0)
+        for c in range(a + 1):
+            left = get(b.factor, entry)
             for j in range(s.size):
-                cross = advance(s.cross, j * p * GENES)
-                scaled = get(cross, a) * get(s.ease, j)
-                sum0 += scaled * get(cross, c)
-                sum1 += scaled * get(cross, c + 1)
-                sum2 += scaled * get(cross, c + 2)
-                sum3 += scaled * get(cross, c + 3)
-            for taken in (sum0, sum1, sum2, sum3):
-                if entry < (a + 1) * (a + 2) >> 1:
-                    put(b.factor, entry, get(b.factor, entry) - taken)
-                    entry += 1
+                left -= get(s.cross, j * p + a) * get(s.ease, j) * get(s.cross, j * p + c)
+            put(b.factor, entry, left)
+            entry += 1
     return cholesky(b, p)
 
 
 @jit(shared=True)
 def newton_step(b: Any, s: Any, p: int, precision: Any) -> tuple[Any, Any]:
-    """After `evaluate`: the step, in `vector` and `pull`. Returns its gain, and that's noise."""
+    """After `derive`: the step, in `vector` and `pull`. Returns its gain, and a trace."""
     if any_empty(b):
         weigh_empty(s.rows)
-    noise = 1e-15 * _eliminate(b, s, p, precision)
+    trace = _eliminate(b, s, p, precision)
     _gather(b, s.rows.score, b.score)
     project(b, p, b.score, b.vector)
     gain = every(0.0)
@@ -197,74 +162,52 @@ def newton_step(b: Any, s: Any, p: int, precision: Any) -> tuple[Any, Any]:
         gain += pull * slope
         for a in range(p):
             put(b.vector, a, get(b.vector, a) - pull * get(s.cross, j * p + a))
-    gain += solve(b, p)
+    gain += solve(b, p, b.vector)
     for j in range(s.size):
         taken = every(0.0)
         for a in range(p):
             taken += get(s.cross, j * p + a) * get(b.vector, a)
         put(s.pull, j, get(s.pull, j) - taken * get(s.ease, j))
-    return 0.5 * gain, noise
+    return 0.5 * gain, trace
 
 
 @jit(shared=True)
-def maximise(
-    b: Any, s: Any, p: int, alpha: Any, tau: Any, tolerance: float, relative: float
-) -> tuple[Any, Any]:
-    """Half the least penalised deviance, and a status, by the rules of `kernels._glm.maximise`."""
-    best, result, status = every(math.inf), every(math.inf), every(NOT_CONVERGED)
-    precision = 1.0 / tau
+def maximise(b: Any, s: Any, p: int, alpha: Any, tau: Any, enough: Any) -> tuple[Any, Any]:
+    """Newton's method, and then `evaluate`. Returns half the penalised deviance, and a status."""
+    status, precision = every(NOT_CONVERGED), 1.0 / tau
+    cost = _set_row_rates(b, s, p)
     for _ in range(MOST_ITERATIONS):
         active = status == NOT_CONVERGED
-        cost = _set_row_rates(b, s, p)
         if stopped(b) or not anywhere(active):
             break
-        deviance = evaluate(s.rows, alpha) + cost * precision
-        better = deviance < best * (1.0 + 1e-12) + 1e-12
-        gain, noise = newton_step(b, s, p, precision)
+        derive(s.rows, alpha)
+        gain, trace = newton_step(b, s, p, precision)
+        for g in range(b.groups):
+            put(b.spare, g, predict(b, p, g, b.vector))
         reach = every(0.0)
         for j in range(s.size):
-            reach = maximum(abs(get(s.pull, j)), reach)
-        for g in range(b.groups):
-            reach = maximum(get(b.live, g) * abs(predict(b, p, g, b.vector)), reach)
-        best = where(better, deviance, best)
-        enough = where(reach > STILL_MOVING, min(tolerance, 1e-6), tolerance + relative * best)
-        settled = where(better, gain, abs(deviance - best)) < enough + noise + 1e-14 * best
-        length = LONGEST_STEP / maximum(reach, LONGEST_STEP)
-        _move(b.beta, b.step, b.vector, p, length, better, active)
-        _move(s.effect, s.step, s.pull, s.size, length, better, active)
-        result = where(active, where(better & settled, deviance - gain, best), result)
-        status = where(
-            active & settled, where(reach > STILL_MOVING, ON_BOUNDARY, CONVERGED), status
-        )
-    return maximum(result, 0.0), status
-
-
-@jit(inline=True)
-def _move(
-    values: Any, steps: Any, direction: Any, size: int, length: Any, better: Any, active: Any
-) -> None:
-    """Take a new step where the last one was `better`, and otherwise half of that one back."""
-    for a in range(size):
-        step = where(better, length * get(direction, a), 0.5 * get(steps, a))
-        put(steps, a, step)
-        put(values, a, get(values, a) + where(active, where(better, step, -step), 0.0))
+            for k in range(s.bounds[j], s.bounds[j + 1]):
+                g = s.group[s.members[k]]
+                reach = maximum(get(b.live, g) * abs(get(b.spare, g) + get(s.pull, j)), reach)
+        length = step_length(reach)
+        for a in range(p):
+            put(b.beta, a, get(b.beta, a) + where(active, length * get(b.vector, a), 0.0))
+        for j in range(s.size):
+            put(s.effect, j, get(s.effect, j) + where(active, length * get(s.pull, j), 0.0))
+        cost, status = _set_row_rates(b, s, p), judge(status, gain, reach, trace, enough)
+    return evaluate(s.rows, alpha) + cost * precision, status
 
 
 @jit(shared=True)
-def inform(b: Any, s: Any, p: int, alpha: Any, tau: Any) -> tuple[Any, Any]:
-    """Factor the expected information; return what integrating takes from the log-likelihood.
+def inform(b: Any, s: Any, p: int, tau: Any) -> tuple[Any, Any]:
+    """After `evaluate`: factor the information; return what integrating takes from the likelihood.
 
     The first part is for the effects, by Laplace's method.
     The second is Cox and Reid's, for the coefficients.
     """
-    lost, precision = expect(s.rows, p, alpha), 1.0 / tau
-    _eliminate(b, s, p, precision)
-    effects, product = every(0.0), every(1.0)
-    for j in range(s.size):
-        product *= get(s.ease, j) * precision
-        if j % _FACTORS == _FACTORS - 1 or j == s.size - 1:
-            effects -= 0.5 * log(product)
-            product = every(1.0)
+    lost = weigh_lost(s.rows, p)
+    _eliminate(b, s, p, 1.0 / tau)
+    effects = 0.5 * (s.size * log(tau) - sum_logs(s.ease, s.size, 1))
     return effects, half_log_determinant(b, p) - lost
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import advance, anywhere, maximum, minimum, where
-from wilks._compiled.special import chi_square_tail, exp, log, log1p
+from wilks._compiled.special import exp, log, log1p
 from wilks.counts.kernels._block import GENES, every, get, open_block, put, slots_of
 from wilks.counts.kernels._empty import RANK, SAMPLES, live_rank
 from wilks.counts.kernels._glm import NOT_CONVERGED, guess, saturated, start, wald
@@ -22,25 +22,24 @@ from wilks.counts.kernels._profile import (
     MOST_ZOOMS,
     N_NODES,
     N_POINTS,
-    NODE_TOLERANCE,
     PROFILE_SLOTS,
     STATUS,
+    bartlett_shape,
     dispersion_range,
     fill_curve,
     interpolate,
     node_dispersion,
+    node_tolerance,
     open_window,
     place_grid,
-    standardise,
-    t_density,
+    sum_tails,
+    weigh_posterior,
     zoom,
 )
 from wilks.counts.subjects._glm import (
     clear_effects,
     inform,
     maximise,
-    open_subjects,
-    subject_slots,
     unexplained,
 )
 
@@ -48,6 +47,8 @@ from wilks.counts.subjects._glm import (
 ALPHA, TAU, SHARE = range(3)
 DISPERSION_LINE, VARIANCE_LINE = 0, 1
 
+_FITS = 2 * N_NODES + 1
+TEST_SLOTS = 4 * N_POINTS + 2 * _FITS  # the extra ones that `integrate_tests` needs
 _PLACES = 0.5 - 0.5 * np.cos(np.pi * np.arange(N_NODES) / (N_NODES - 1))  # of the nodes
 # Ratios of statistics far below this are rounding.
 _NEGLIGIBLE = 0.03
@@ -64,11 +65,6 @@ def _at_node(profile: Any, node: int, line: int, crossing: Any) -> tuple[Any, An
         return alpha, value
     share = get(crossing, SHARE)
     return value, tau * (tau + share * alpha) / (tau + share * value)
-
-
-@jit(shared=True)
-def _fit_node(b: Any, s: Any, p: int, alpha: Any, tau: Any) -> Any:
-    return maximise(b, s, p, alpha, tau, NODE_TOLERANCE, NODE_TOLERANCE / b.n)
 
 
 @jit(shared=True)
@@ -89,28 +85,24 @@ def _trace_line(b: Any, s: Any, line: int, crossing: Any, profile: Any) -> None:
     rest, log_deviance = b.scratch, advance(b.scratch, N_NODES * GENES)
     cushion = 0.5 * maximum(get(b.census, SAMPLES), 1.0)
     put(profile, STATUS, every(0.0))
-    clear_effects(b, s)
+    clear_effects(b, s, b.width)
     for node in range(N_NODES):
         alpha, tau = _at_node(profile, node, line, crossing)
-        deviance, status = _fit_node(b, s, b.width, alpha, tau)
+        deviance, status = maximise(b, s, b.width, alpha, tau, node_tolerance(b, every(0.0)))
         put(profile, STATUS, maximum(status, get(profile, STATUS)))
         put(profile, DEVIANCES + node, deviance)
         put(log_deviance, node, log(cushion + deviance))
-        effects, coefficients = inform(b, s, b.width, alpha, tau)
-        loglik = saturated(b, alpha, False) if line == DISPERSION_LINE else every(0.0)
+        effects, coefficients = inform(b, s, b.width, tau)
+        loglik = saturated(b, alpha) if line == DISPERSION_LINE else every(0.0)
         put(rest, node, loglik - effects - coefficients)
     fill_curve(profile, rest, log_deviance)
 
 
 @jit()
-def trace_lines(
-    job: Any, layout: Any, line: int, fresh: bool, crossings: Any, profiles: Any
-) -> None:
+def trace_lines(b: Any, s: Any, line: int, fresh: bool, crossings: Any, profiles: Any) -> None:
     """Fill `profiles` along one line, for the whole design; unless `fresh`, in their windows."""
-    work = np.zeros(subject_slots(job, layout) * GENES)
     for index in range(len(profiles)):
-        b = open_block(job, index)
-        s = open_subjects(b, layout, work)
+        open_block(b, index)
         profile, crossing = slots_of(profiles, index), slots_of(crossings, index)
         start(b, b.width)
         largest, highest = dispersion_range(b)
@@ -125,20 +117,6 @@ def trace_lines(
             guess(b, b.width)
         for point in range(LIKELIHOOD, PROFILE_SLOTS):
             put(profile, point, exp(get(profile, point)))
-        work[0] = 0.0  # Pointers hold no reference, so this keeps the array alive until here.
-
-
-@jit(shared=True)
-def _weigh_grid(profile: Any, prior: Any, weights: Any) -> None:
-    """The posterior mass of each point."""
-    z, step, below = standardise(profile, prior)
-    mass = every(0.0)
-    for point in range(N_POINTS):
-        put(weights, point, t_density(z)[0] * step * get(profile, LIKELIHOOD + point) + below)
-        mass += get(weights, point)
-        z, below = z + step, every(0.0)
-    for point in range(N_POINTS):
-        put(weights, point, get(weights, point) / mass)
 
 
 @jit(shared=True)
@@ -157,14 +135,14 @@ def _mean_tail(weights: Any, statistics: Any, crossed: Any, df: int, scratch: An
     for point in range(N_POINTS):
         put(positions, point, 2.0 * (get(positions, point) - low) / (high - low + 1e-12) - 1.0)
     for node in range(N_NODES):
-        ratio, tail = exp(low + (high - low) * _PLACES[node]), every(1e-300)
+        ratio = exp(low + (high - low) * _PLACES[node])
         for point in range(N_POINTS):
             statistic = get(statistics, point) * ratio
             if df > 1:
                 summed = get(statistics, point) + crossed * (ratio - 1.0)
                 statistic = minimum(maximum(summed, statistic * (1 / _LEEWAY)), statistic * _LEEWAY)
-            tail += get(weights, point) * chi_square_tail(statistic, df)
-        put(scratch, node, log(1.0 - log(tail)))
+            put(tails, point, statistic)
+        put(scratch, node, log(1.0 - log(sum_tails(weights, tails, df) + 1e-300)))
     interpolate(scratch, positions, tails)
     tail = every(0.0)
     for point in range(N_POINTS):
@@ -176,7 +154,7 @@ def _mean_tail(weights: Any, statistics: Any, crossed: Any, df: int, scratch: An
 @jit(shared=True)
 def _bartlett_factor(b: Any, s: Any, reduced: int, df: Any, alpha: Any, tau: Any) -> Any:
     """As in `kernels._profile`, with leverages that count the subjects' effects."""
-    inform(b, s, b.width, alpha, tau)
+    inform(b, s, b.width, tau)
     excess, total = every(0.0), every(0.0)
     for j in range(s.size):
         for k in range(s.bounds[j], s.bounds[j + 1]):
@@ -187,17 +165,15 @@ def _bartlett_factor(b: Any, s: Any, reduced: int, df: Any, alpha: Any, tau: Any
                 square = get(b.vector, a) * get(b.vector, a)
                 inner, extra = (inner + square, extra) if a < reduced else (inner, extra + square)
             mean = get(b.exposure, i) * get(s.rows.rate, i)
-            a = alpha * b.factors[i] * mean
-            shape = mean * (1.0 + a + a * a) / ((1.0 + a) * (1.0 + a) * (1.0 + a))
-            excess += where(mean > 1e-3, extra * (extra + 2.0 * inner) * shape, 0.0)
+            excess += extra * (extra + 2.0 * inner) * bartlett_shape(mean, alpha * b.factors[i])
             total += get(b.y, i)
     return 1.0 + excess / (6.0 * maximum(df, 1.0)) + 1.0 / maximum(total, 1.0)
 
 
 @jit()
 def integrate_tests(
-    job: Any,
-    layout: Any,
+    b: Any,
+    s: Any,
     reduced: int,
     by_wald: bool,
     crossings: Any,
@@ -211,56 +187,54 @@ def integrate_tests(
 
     It is NaN where a fit failed, and one where empty groups leave nothing to test.
     """
-    own, fits = subject_slots(job, layout), 2 * N_NODES + 1
-    work = np.zeros((own + 4 * N_POINTS + 2 * fits) * GENES)
     for index in range(len(out)):
-        b = open_block(job, index)
-        s = open_subjects(b, layout, work)
-        weights, statistics = (
-            advance(work, own * GENES),
-            advance(work, (own + 2 * N_POINTS) * GENES),
-        )
+        open_block(b, index)
+        weights, statistics = b.extra, advance(b.extra, 2 * N_POINTS * GENES)
         nodes = advance(statistics, 2 * N_POINTS * GENES)
-        walds, crossing = advance(nodes, fits * GENES), slots_of(crossings, index)
+        walds, crossing = advance(nodes, _FITS * GENES), slots_of(crossings, index)
         profiles = slots_of(dispersions, index), slots_of(variances, index)
         priors = slots_of(dispersion_priors, index), slots_of(variance_priors, index)
         worst = maximum(get(profiles[0], STATUS), get(profiles[1], STATUS))
-        for fit in range(fits - 1):
+        for fit in range(_FITS - 1):
             put(nodes, fit, get(profiles[fit // N_NODES], DEVIANCES + fit % N_NODES))
         live_in_full = every(0.0)
         # The full model goes first. The last of the fits is at the crossing.
         for p in (b.width, reduced):
             is_full = p == b.width
             start(b, p)
-            clear_effects(b, s)
+            clear_effects(b, s, p)
             if is_full:
                 live_in_full = get(b.census, SAMPLES)
-            for fit in range(fits - 1 if is_full and not by_wald else 0, fits):
+            for fit in range(_FITS - 1 if is_full and not by_wald else 0, _FITS):
                 alpha, tau = get(crossing, ALPHA), get(crossing, TAU)
-                if fit < fits - 1:
+                if fit < _FITS - 1:
                     line = fit // N_NODES
                     alpha, tau = _at_node(profiles[line], fit % N_NODES, line, crossing)
-                deviance, status = _fit_node(b, s, p, alpha, tau)
+                least = every(0.0) if is_full else get(nodes, fit)
+                deviance, status = maximise(b, s, p, alpha, tau, node_tolerance(b, least))
                 worst = maximum(status, worst)
                 if is_full:
                     put(nodes, fit, deviance)
                     if by_wald:
-                        inform(b, s, p, alpha, tau)
+                        inform(b, s, p, tau)
                     put(walds, fit, wald(b, reduced, p, status) if by_wald else every(-1.0))
                     continue
-                statistic = 2.0 * maximum(deviance - get(nodes, fit), 0.0)
+                statistic = 2.0 * maximum(deviance - least, 0.0)
                 if by_wald:
                     infinite = (get(walds, fit) < 0.0) | (live_in_full < get(b.census, SAMPLES))
                     statistic = where(infinite, statistic, get(walds, fit))
                 put(nodes, fit, statistic)
         df = live_rank(b, b.width) - get(b.census, RANK)
         factor = _bartlett_factor(b, s, reduced, df, get(crossing, ALPHA), get(crossing, TAU))
-        crossed = get(nodes, fits - 1) / factor
-        for fit in range(fits):
+        crossed = get(nodes, _FITS - 1) / factor
+        for fit in range(_FITS):
             put(nodes, fit, log1p(get(nodes, fit) / factor))
         for line in range(2):
             first = line * N_POINTS * GENES
-            _weigh_grid(profiles[line], priors[line], advance(weights, first))
+            own = advance(weights, first)
+            share = 1.0 / weigh_posterior(profiles[line], priors[line], own, b.scratch)
+            for point in range(N_POINTS):
+                put(own, point, get(own, point) * share)
             place_grid(profiles[line], b.scratch)
             on_grid = advance(statistics, first)
             interpolate(advance(nodes, line * N_NODES * GENES), b.scratch, on_grid)
@@ -272,4 +246,3 @@ def integrate_tests(
                 tail = _mean_tail(weights, statistics, crossed, degrees, b.scratch)
                 pvalue = where(df == degrees, tail, pvalue)
         put(slots_of(out, index), 0, where(worst == NOT_CONVERGED, math.nan, pvalue))
-        work[0] = 0.0

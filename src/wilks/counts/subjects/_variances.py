@@ -1,6 +1,6 @@
 """Each gene's dispersion and subject variance, both shared across genes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,10 @@ from wilks.counts.kernels._batch import Batch, Groups, from_blocks, new_blocks, 
 from wilks.counts.kernels._profile import PROFILE_SLOTS
 from wilks.counts.kernels._workers import GeneWorkers
 from wilks.counts.subjects import _lines
-from wilks.counts.subjects._glm import Layout
+from wilks.counts.subjects._glm import lay_out
 
 # With this variance subjects are as good as free, and yet one without reads has a finite effect.
 _LOOSE = 4.0
-
-
-def lay_out(subjects: Integers, groups: Groups) -> Layout:
-    """`subjects` holds each row's code, from zero up."""
-    return Layout(
-        np.append(0, np.cumsum(np.bincount(subjects))),
-        np.argsort(subjects[groups.order], kind="stable"),
-        np.repeat(np.arange(len(groups.design)), np.diff(groups.bounds)),
-        np.arange(len(subjects) + 1),
-    )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -46,13 +36,7 @@ class Variances(Dispersions):
     def again(self, batch: Batch, which: Any, groups: Groups, workers: GeneWorkers) -> "Variances":
         if self.method == "fixed":
             return self.fixed_at(which)
-        found = estimate_variances(batch, groups, self.subjects, workers, self)
-        # A gene that has lost its only count says nothing new.
-        within, between = (
-            np.where(batch.totals > 0, new.values, old.values[which])
-            for new, old in ((found, self), (found.between, self.between))
-        )
-        return replace(found, values=within, between=replace(found.between, values=between))
+        return estimate_variances(batch, groups, self.subjects, workers, self)
 
     def pvalues(
         self, batch: Batch, groups: Groups, reduced: int, by_wald: bool, workers: GeneWorkers
@@ -65,7 +49,8 @@ class Variances(Dispersions):
             arrays += [posterior.profiles, posterior.priors]
         arrays.append(new_blocks(len(batch), 1))
         options = lay_out(self.subjects, groups), reduced, by_wald
-        batch.run(_lines.integrate_tests, groups, options, arrays, workers)
+        extra = _lines.TEST_SLOTS
+        batch.run(_lines.integrate_tests, groups, options, arrays, workers, extra=extra)
         return from_blocks(arrays[-1], len(batch)).ravel()
 
 

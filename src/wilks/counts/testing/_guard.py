@@ -195,7 +195,8 @@ def rearrange(
         given.append(live_groups(some, groups, p, fit.live_samples[genes], workers))
     out = new_blocks(len(genes), _rearrange.FOUND_SLOTS)
     options, arrays = (hypothesis.reduced, strata.bounds), [rows_to_blocks(given), out]
-    some.run(_rearrange.rearrange, groups, options, arrays, workers)
+    extra = _rearrange.LEVEL_SLOTS * len(groups.design)
+    some.run(_rearrange.rearrange, groups, options, arrays, workers, extra=extra)
     found = from_blocks(out, len(genes))
     # Robinson's (1982) tail, doubled. It stays finite at the most extreme arrangement.
     along = np.exp(found[_rearrange.LOG_BOUND]) * erfcx(found[_rearrange.TILT] / math.sqrt(2))

@@ -102,7 +102,8 @@ class Hypothesis:
             dispersions.posterior.priors,
             new_blocks(len(batch), 1),
         )
-        batch.run(integrate_tests, self.groups, (self.reduced, self.by_wald), arrays, workers)
+        groups, options = self.groups.in_runs(batch.factors), (self.reduced, self.by_wald)
+        batch.run(integrate_tests, groups, options, arrays, workers, leading=self.reduced)
         return from_blocks(arrays[-1], len(batch)).ravel()
 
 

@@ -1,7 +1,7 @@
 """Finding the genes that one wild count drives, by testing them again without it."""
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
+from scipy.special import chdtrc, erfc, fdtrc
 
 from wilks._arrays import Booleans, Floats, Integers
 from wilks.counts._estimates import Estimates, estimate
@@ -48,7 +48,10 @@ def retest_without_wild_counts(
     certainty = _degrees_of_freedom(
         others, np.exp(rest.log_means), fitted.residual_df[suspects] - 1
     )
-    wild = np.flatnonzero(fdtrc(1, certainty, surprise) < _WILD / fitted.live_samples[suspects])
+    level = _WILD / fitted.live_samples[suspects]
+    # The F law is slow to compute, and its tail is never below the chi-square's.
+    wild = np.flatnonzero(erfc(np.sqrt(surprise / 2)) < level)
+    wild = wild[fdtrc(1, certainty[wild], surprise[wild]) < level[wild]]
     if not len(wild):
         return wild, pvalues[:0]
     rest = rest.subset(wild)

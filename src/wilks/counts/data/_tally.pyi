@@ -1,0 +1,3 @@
+from wilks._arrays import Floats
+
+def tally(y: Floats) -> tuple[Floats, Floats, float, bool]: ...
