@@ -13,10 +13,15 @@ from typing import Any
 from llvmlite import binding as llvm
 from numba import types
 from numba.core import codegen, compiler, typed_passes, untyped_passes
+from numba.core.compiler_machinery import PassManager
 from numba.core.registry import CPUDispatcher
 
-from wilks._compiled._shortcuts import PlainLowering, RememberingTyper
+from wilks._compiled._shortcuts import PlainLowering, RememberingTyper, SourceLowering, SourceTyping
+from wilks._compiled._source import MissingSourceError
+from wilks._compiled.registers import WIDTH
 
+# Families whose kernels keep to the plain code that `_source` reads.
+_FROM_SOURCE = ("wilks.counts.",)
 # For `with`, inner functions, array expressions and literal_unroll, which helpers cannot use.
 _SKIPPED_PASSES = (
     untyped_passes.WithLifting,
@@ -96,7 +101,10 @@ class _Shared(_Library):
         return self._symbol
 
     def add_ir_module(self, module: Any) -> None:
-        self._symbol: str = next(f.name for f in module.functions if not f.is_declaration)
+        function = next(f for f in module.functions if not f.is_declaration)
+        # Otherwise vectors that are spilled to the stack may straddle two cache lines.
+        function.attributes.alignstack = 8 * WIDTH
+        self._symbol: str = function.name
         super().add_ir_module(module)
 
 
@@ -135,11 +143,21 @@ class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.typingctx = RememberingTyper(self.state.typingctx)
         with _without_collection():
+            self.from_source = function.__module__.startswith(_FROM_SOURCE)
+            if self.from_source:
+                with contextlib.suppress(MissingSourceError):
+                    return super().compile_extra(function)
+            self.from_source, self.state.typingctx = False, RememberingTyper(self.state.typingctx)
             return super().compile_extra(function)
 
     def define_pipelines(self) -> Any:
+        if self.from_source:
+            short = PassManager("from source")
+            for step in SourceTyping, SourceLowering, typed_passes.NoPythonBackend:
+                short.add_pass(step)
+            short.finalize()
+            return [short]
         (manager,) = super().define_pipelines()
         manager.passes = [
             (PlainLowering if step is typed_passes.NativeLowering else step, description)

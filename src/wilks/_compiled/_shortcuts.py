@@ -8,8 +8,9 @@ from typing import Any
 from llvmlite import ir as llvm_ir
 from numba import types
 from numba.core import ir, lowering, typed_passes
-from numba.core.compiler_machinery import register_pass
+from numba.core.compiler_machinery import AnalysisPass, register_pass
 
+from wilks._compiled._source import typed
 from wilks._compiled.lanes import Lanes
 
 _PLAIN = Lanes, types.Number, types.Boolean
@@ -102,3 +103,45 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
 class PlainLowering(typed_passes.NativeLowering):  # type: ignore[misc]
     _name = "wilks_lowering"
     lowering_class = _Lower
+
+
+@register_pass(mutates_CFG=False, analysis_only=True)
+class SourceTyping(AnalysisPass):  # type: ignore[misc]
+    """Types a function by `_source`. Numba's IR is left empty, since only its names are read."""
+
+    _name = "wilks_source_typing"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        identity, state.args = state.func_id, tuple(state.args)
+        body = typed(state.typingctx, identity.func, state.args)
+        place, names = ir.Loc.from_function_id(identity), body.arguments
+        blocks = {0: ir.Block(ir.Scope(None, place), place)}
+        state.func_ir = ir.FunctionIR(blocks, False, identity, place, {}, len(names), names)
+        state.typemap = {f"arg.{name}": kind for name, kind in zip(names, state.args, strict=True)}
+        state.return_type, state.calltypes = body.result, {}
+        return False
+
+
+class _LowerSource(lowering.Lower):  # type: ignore[misc]
+    def lower_normal_function(self, description: Any) -> None:
+        self.setup_function(description)
+        self.builder = builder = _Builder(self.entry_block)
+        values = self.extract_function_arguments()
+        builder.branch(start := builder.append_basic_block())
+        builder.position_at_end(start)
+        body = typed(self.context.typing_context, self.func_ir.func_id.func, description.argtypes)
+        result = body.emit(self.context, builder, values, {})
+        returned = self.context.get_return_value(builder, body.result, result)
+        self.call_conv.return_value(builder, returned)
+
+    def init(self) -> None:
+        """Nothing of Numba's IR needs looking at."""
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class SourceLowering(typed_passes.NativeLowering):  # type: ignore[misc]
+    _name = "wilks_source_lowering"
+    lowering_class = _LowerSource
