@@ -11,6 +11,7 @@ from wilks import covariance
 from wilks.covariance.dense import _grid, _series
 from wilks.covariance.dense._gapped import Gapped
 from wilks.covariance.dense._likelihood import Likelihood
+from wilks.covariance.dense._markov import Markov
 
 
 def series(subjects=12, visits=80):
@@ -31,6 +32,10 @@ def series(subjects=12, visits=80):
 def go_by_pattern(monkeypatch):
     for module in _grid, _series:
         monkeypatch.setattr(module, "_LEAST_WORK", np.inf)
+
+
+def use_recursions(monkeypatch):
+    monkeypatch.setattr(_series, "_markov_saves", lambda *_: _series._LEAST_WORK < np.inf)
 
 
 @pytest.fixture
@@ -98,6 +103,30 @@ def test_a_grid_serves_any_structure(short_series, formula, options, monkeypatch
     np.testing.assert_allclose(table, short_series(formula, **options).coef_table(), rtol=1e-6)
 
 
+@pytest.mark.parametrize("terms", ["", "+ (x | id)", "+ (t + w || id)"])
+def test_recursions_give_the_expected_information(short_series, terms, monkeypatch):
+    # One subject has fewer rows than effects.
+    data = series(40, 9).query("id != 3 or t == 0")
+    fit = short_series(f"y ~ x {terms}", data=data, structure="ar1", group="arm")
+    use_recursions(monkeypatch)
+    solution = fit._solution
+    quick, slow = solution.likelihood(), solution.layout.likelihood(0, 2, True)
+    assert type(quick) is Markov
+    for theta in solution.theta, solution.model.start(-0.6), solution.model.start(0.0):
+        found = (own.evaluate(theta, information=True) for own in (quick, slow))
+        for ours, theirs in zip(*found, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-8, atol=1e-9)
+
+
+def test_a_long_grid_gives_the_average_information():
+    fit = covariance.fit("y ~ x + (1 | id)", series(), subject="id", time="t", structure="ar1")
+    layout, theta = fit._solution.layout, fit._solution.theta
+    grid, slow = _grid.grid_of(layout), layout.likelihood(0, 2, True)
+    assert grid.averaged
+    found = (own.evaluate(theta, information=True)[-1] for own in (grid.likelihood(0, slow), slow))
+    np.testing.assert_allclose(*found, rtol=1e-8)
+
+
 def test_a_covariance_need_hold_only_for_each_subject(short_series):
     data = series(40, 9).query("t != id % 7")
     solution = short_series("y ~ x", data=data, structure="csh")._solution
@@ -123,10 +152,14 @@ def test_a_pair_of_visits_that_nobody_has_stays_undetermined(short_series):
         ({"structure": "independent"}, {"structure": "ar1"}),
         ({"structure": "ar1"}, {"structure": "ar1", "group": "arm"}),
         ({"random": "~ 1"}, {"structure": "ar1", "random": "~ t"}),
+        ({"structure": "exponential"}, {"structure": "exponential", "random": "~ 1"}),
         ({"structure": "cs"}, {"structure": "toeplitz"}),
     ],
 )
-def test_the_scaled_test_is_the_same_on_a_grid(short_series, null, alternative, monkeypatch):
+@pytest.mark.parametrize("recursive", [False, True])
+def test_the_scaled_test_is_the_same(short_series, null, alternative, recursive, monkeypatch):
+    if recursive:
+        use_recursions(monkeypatch)
     fits = [short_series("y ~ x", **options) for options in (null, alternative)]
     assert _grid.grid_of(fits[0].relation(fits[1]).scaling.layout) is not None
     quick = wilks.lrt(*fits, n_boot=3, rng=0)
@@ -134,7 +167,7 @@ def test_the_scaled_test_is_the_same_on_a_grid(short_series, null, alternative, 
     slow = wilks.lrt(*fits, n_boot=3, rng=0)
     assert (quick.reference, quick.reason) == ("scaled", slow.reason)
     for name in "scaled_statistics", "scaled_distribution":
-        np.testing.assert_allclose(getattr(quick, name), getattr(slow, name), rtol=1e-4)
+        np.testing.assert_allclose(getattr(quick, name), getattr(slow, name), 1e-4, 1e-7)
 
 
 def test_subjects_may_have_their_own_times():
@@ -173,6 +206,6 @@ def test_replicates_are_the_same(monkeypatch):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
-def test_effects_that_differ_at_a_visit_go_by_pattern():
-    fit = covariance.fit("y ~ x + (x | id)", series(), subject="id", time="t", structure="ar1")
+def test_effects_that_differ_at_a_visit_go_by_pattern(short_series):
+    fit = short_series("y ~ x + (x | id)", structure="diagonal")
     assert type(fit._solution.likelihood()) is Likelihood

@@ -6,7 +6,7 @@ the rows that were seen. With P the complete precision, theirs is the Schur comp
 where E is the inverse of P's block at the gaps, and zero elsewhere.
 """
 
-from libc.math cimport INFINITY, fabs, isnan
+from libc.math cimport INFINITY
 from libc.string cimport memset
 
 import numpy as np
@@ -310,27 +310,3 @@ cdef class Gapped(Likelihood):
                 self.begin_stratum(stratum)
                 self.add_expected(stratum, &out[first, first])
         return out + np.tril(out, -1).T
-
-
-def merge_kernels(
-    const Py_ssize_t[:, ::1] patterns, const Py_ssize_t[::1] places, const double[::1] kernels,
-    double[:, :, ::1] out,
-):
-    """Write these patterns' kernels over the NaN at their visits. Says whether they all agree."""
-    cdef Py_ssize_t k = out.shape[2], index, i, j, a
-    cdef const Pattern* pattern
-    cdef const double* own
-    cdef double* merged
-    for index in range(patterns.shape[0]):
-        pattern = <const Pattern*>&patterns[index, 0]
-        own = &kernels[pattern.square * k]
-        for i in range(pattern.m):
-            for j in range(pattern.m):
-                merged = &out[places[pattern.row + i], places[pattern.row + j], 0]
-                for a in range(k):
-                    if isnan(merged[a]):
-                        merged[a] = own[a]
-                    elif fabs(merged[a] - own[a]) > 1e-13 * (1.0 + fabs(own[a])):
-                        return False
-                own += k
-    return True

@@ -1,11 +1,12 @@
 """A layout's patterns as complete series with gaps, where that makes the likelihood quicker."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from wilks._arrays import Floats, Integers, spans
-from wilks.covariance.dense._gapped import LONGEST_ALWAYS_EXPECTED, Gapped, merge_kernels
+from wilks.covariance.dense._gapped import LONGEST_ALWAYS_EXPECTED, Gapped
 from wilks.covariance.dense._layout import (
     LINKS,
     MOST_ROWS_PER_SUBJECT,
@@ -17,6 +18,8 @@ from wilks.covariance.dense._layout import (
     M,
     N,
     Part,
+    has_columns,
+    kernels_of,
 )
 from wilks.covariance.dense._likelihood import Likelihood
 
@@ -51,7 +54,9 @@ class _Stratum(NamedTuple):
 def grid_of(layout: Layout) -> Grid | None:
     """None unless it saves work, and each pair of visits is seen and has one covariance."""
     timed = [p for p, m in zip(layout.parts, layout.models, strict=True) if not m.form.exchangeable]
-    if not timed or (by_pattern := _work_by_pattern(layout)) < _LEAST_WORK:
+    if not timed or not all(map(has_columns, layout.models)):
+        return None
+    if (by_pattern := _work_by_pattern(layout)) < _LEAST_WORK:
         return None
     strata = _strata(layout, timed[0].occasions)
     shared, expected, average = np.sum([_work_on_grid(layout, own) for own in strata], axis=0)
@@ -69,7 +74,7 @@ def grid_of(layout: Layout) -> Grid | None:
         gaps.append(np.nonzero(seen == 0)[1])
     parts = []
     for which in range(len(layout.parts)):
-        if (part := _whole_part(layout, which, strata, places)) is None:
+        if (part := _whole_part(layout, which, strata)) is None:
             return None
         parts.append(part)
     patterns = _whole_patterns(layout, strata)
@@ -143,25 +148,34 @@ def _series(layout: Layout, strata: list[_Stratum]) -> Integers:
     return np.column_stack([patterns, slots, gaps, *(lengths.cumsum(axis=1) - lengths)])
 
 
-def _whole_part(
-    layout: Layout, which: int, strata: list[_Stratum], places: Integers
-) -> Part | None:
+def _whole_part(layout: Layout, which: int, strata: list[_Stratum]) -> Part | None:
     """None if the model tells apart two rows at the same visit."""
-    part, exchangeable = layout.parts[which], layout.models[which].form.exchangeable
+    part, model = layout.parts[which], layout.models[which]
+    edges = np.cumsum([0, *(term.design.rank for term in model.terms)])
+    z = _z_by_row(layout, part, edges[-1])
     occasions, kernels = [], []
     for stratum in strata:
-        m, own = len(stratum.examples), part.occasions[stratum.examples]
-        if not exchangeable and (own[stratum.places] != part.occasions[stratum.rows]).any():
+        m, examples = len(stratum.examples), stratum.examples[stratum.places]
+        same_time = np.array_equal(part.occasions[examples], part.occasions[stratum.rows])
+        if not (same_time or model.form.exchangeable):
             return None
-        merged = np.full((m, m, part.n_random), np.nan)
-        patterns = layout.patterns[stratum.patterns]
-        if part.n_random and not merge_kernels(patterns, places, part.kernels, merged):
+        if not np.allclose(z[examples], z[stratum.rows], 1e-13, 1e-13):
             return None
-        occasions.append(np.arange(m) if exchangeable else own)
-        kernels.append(merged.ravel())
+        occasions.append(
+            np.arange(m) if model.form.exchangeable else part.occasions[stratum.examples]
+        )
+        loadings = [z[None, stratum.examples, None, slice(*span)] for span in pairwise(edges)]
+        kernels.append(kernels_of(loadings, (1, m, m, part.n_random)).ravel())
     return part._replace(
         groups=part.groups[[own.patterns[0] for own in strata]],
         occasions=np.concatenate(occasions),
         values=part.values[np.concatenate([own.examples for own in strata])],
         kernels=np.concatenate([*kernels, [0.0]]),
+        z=np.concatenate([*(z[own.examples].T.ravel() for own in strata), [0.0]]),
     )
+
+
+def _z_by_row(layout: Layout, part: Part, k: int) -> Floats:
+    firsts, m = layout.patterns[np.argsort(layout.patterns[:, ROW])][:, [ROW, M]].T
+    starts = np.arange(m.sum()) + (firsts * (k - 1)).repeat(m)
+    return part.z[starts[:, None] + np.outer(m.repeat(m), np.arange(k))]

@@ -39,6 +39,7 @@ class Part(NamedTuple):
     occasions: Integers
     values: Floats
     kernels: Floats  # (m, m, random parameters) for each pattern
+    z: Floats = np.zeros(0)  # (columns, m) for each pattern, if `has_columns`
     n_random: int = 0
     n_groups: int = 1
 
@@ -177,6 +178,7 @@ def _joined(parts: Sequence[Part], order: Integers, model: Model) -> Part:
         joined("occasions"),
         joined("values"),
         joined("kernels"),
+        joined("z"),
         model.n_random,
         len(model.group_labels),
     )
@@ -229,12 +231,18 @@ def _reduce(
         occasions = view.occasions(examples[:, :m])
         form = view.model.form
         values = ones if form.exchangeable else form.values[occasions]
-        parts.append(
-            Part(own, occasions, values, kernels_of(zs, (n_patterns, m, m, view.model.n_random)))
-        )
+        part = Part(own, occasions, values, kernels_of(zs, (n_patterns, m, m, view.model.n_random)))
+        if zs and not rotatable and has_columns(view.model):
+            part = part._replace(z=np.concatenate([z[:, :, 0].mT for z in zs], axis=1))
+        parts.append(part)
     by_subject = np.array(data.transpose(0, 2, 1), order="C").reshape(-1, len(bucket.rows))
     compressed = compress(by_subject, m, bucket.bounds, counts, members)
     return [*pieces, _Piece(counts, m, *compressed, parts, back, free)]
+
+
+def has_columns(model: Model) -> bool:
+    """Whether each term has one level in a subject. Unless rows rotate, a `Part` then keeps Z."""
+    return all(term.codes is None for term in model.terms)
 
 
 def _without_repeats(spanned: Floats) -> Floats:

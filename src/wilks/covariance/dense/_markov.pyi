@@ -1,5 +1,5 @@
+from wilks.covariance.dense._serial import Serial
 from wilks.covariance.fitting._objective import Objective
 
 class Markov(Objective):
-    valid: bool
-    def __init__(self, source: Objective, ranks: bool) -> None: ...
+    def __init__(self, serial: Serial) -> None: ...

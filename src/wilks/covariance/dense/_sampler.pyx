@@ -1,6 +1,7 @@
 """Making up data for a `Layout`: random, for the bootstrap, or with exact moments."""
 
 from libc.math cimport sqrt
+from scipy.linalg.cython_lapack cimport dtrtri
 
 import numpy as np
 
@@ -78,6 +79,7 @@ def set_moments(Likelihood source, const double[::1] theta, Likelihood target):
     cdef const Pattern* pattern
     cdef Py_ssize_t index, m, i, j
     cdef double* y
+    cdef int order, info
     if np.isinf(source.deviance(&theta[0])):
         return np.inf
     for index in range(source.n_patterns):
@@ -85,7 +87,8 @@ def set_moments(Likelihood source, const double[::1] theta, Likelihood target):
         m, y = pattern.m, source.y + pattern.y
         for i in range(m):
             for j in range(m):
-                y[i * m + j] = sqrt(pattern.n) if i == j else 0.0
-            unwhiten(source.whiteners + pattern.square, m, y + i * m)
+                y[i * m + j] = source.whiteners[pattern.square + j * m + i] / sqrt(pattern.n) if j >= i else 0.0
+        order = <int>m
+        dtrtri(b"L", b"N", &order, y, &order, &info)
         copy(y, m * m, target.y + pattern.y)
     return source.deviance(&theta[0])

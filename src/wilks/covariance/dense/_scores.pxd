@@ -49,6 +49,7 @@ cdef class Scores:
         self, Side side, Py_ssize_t index, Py_ssize_t first, Py_ssize_t rows
     ) noexcept nogil
     cdef int leave_out(self, Py_ssize_t index, Py_ssize_t first, Py_ssize_t rows) except -1 nogil
+    cdef bint solve_moved(self, Py_ssize_t index, const double* change, double* vector) except -1 nogil
     cdef void score(
         self, Side side, Py_ssize_t index, const double* left, const double* right, double pooled,
         double* out,

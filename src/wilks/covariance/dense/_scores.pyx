@@ -12,9 +12,8 @@ from libc.string cimport memset
 import numpy as np
 
 from wilks._compiled.interrupts cimport spend
-from wilks._compiled.linalg cimport add_scaled, copy, dot, multiply, solve_definite, square_lower
+from wilks._compiled.linalg cimport copy, dot, multiply, scale, solve_definite, square_lower
 from wilks.covariance.dense._derivatives cimport Cell
-from wilks.covariance.dense._gapped cimport Gapped, Series
 from wilks.covariance.dense._likelihood cimport sum_precisions
 from wilks.covariance.dense._members cimport Roll
 from wilks.covariance.dense._pattern cimport Pattern
@@ -198,14 +197,12 @@ cdef class Scores:
         """After `find_scores` for the alternative: score each subject by the fit without it."""
         cdef const Pattern* pattern = self.subjects.patterns + index
         cdef const Roll* roll = self.subjects.rolls + index
-        cdef const Cell* cells = self.cells
-        cdef const double* step
-        cdef Py_ssize_t m = self.m, q = self.alternative.projection.q, i, a, gap
+        cdef double* step
+        cdef Py_ssize_t m = self.m, q = self.alternative.projection.q, i
         cdef Py_ssize_t size = self.alternative.likelihood.per_group
         cdef double length = self.subjects.count / (1.0 - self.subjects.count), pooled = 0.0, change
         cdef double variance = self.alternative.pooled_variance
         cdef double* dual
-        cdef int at
         self.alternative.projection.solve(self.alternative.scores, rows, self.steps)
         multiply(
             self.loadings, True, self.alternative.residuals, False, rows, pattern.stored, m, 1.0, False,
@@ -213,29 +210,37 @@ cdef class Scores:
         )
         for i in range(rows):
             step = self.steps + i * q + self.alternative.likelihood.groups[index] * size
-            copy(self.covariance, m * m, self.work)
-            for a in range(size):
-                at = self.heads[a]
-                while at >= 0:
-                    change = length * step[a] * cells[at].value
-                    self.work[cells[at].i * m + cells[at].j] += change
-                    self.work[cells[at].j * m + cells[at].i] += change
-                    at = cells[at].following
-            for gap in range(self.n_gaps):
-                for a in range(m):
-                    self.work[self.gaps[gap] * m + a] = self.work[a * m + self.gaps[gap]] = a == self.gaps[gap]
+            scale(step, length, size, step)
             dual = self.own_residuals + i * m
-            self.singular |= not solve_definite(self.work, m, dual)
+            self.singular |= not self.solve_moved(index, step, dual)
             if roll.free:
-                change = length * dot(step, self.pooled_slopes, size)
+                change = dot(step, self.pooled_slopes, size)
                 self.singular |= not variance + change > 0.0
                 pooled = self.subjects.shares[roll.share + first + i] / (variance * (variance + change))
             self.score(
                 self.alternative, index, self.alternative.own_duals + i * m, dual,
                 pooled * self.alternative.pooled_squares, self.alternative.scores + i * q,
             )
-            spend(&self.work_done, m * m * (50.0 + m))
         return 0
+
+    cdef bint solve_moved(self, Py_ssize_t index, const double* change, double* vector) except -1 nogil:
+        """Solve with V + dV, for a `change` of the parameters. Fails unless that is positive definite."""
+        cdef Py_ssize_t m = self.m, a, gap
+        cdef const Cell* cell
+        cdef int at
+        copy(self.covariance, m * m, self.work)
+        for a in range(self.alternative.likelihood.per_group):
+            at = self.heads[a]
+            while at >= 0:
+                cell = self.cells + at
+                self.work[cell.i * m + cell.j] += change[a] * cell.value
+                self.work[cell.j * m + cell.i] += change[a] * cell.value
+                at = cell.following
+        for gap in range(self.n_gaps):
+            for a in range(m):
+                self.work[self.gaps[gap] * m + a] = self.work[a * m + self.gaps[gap]] = a == self.gaps[gap]
+        spend(&self.work_done, m * m * (50.0 + m))
+        return solve_definite(self.work, m, vector)
 
     cdef void score(
         self, Side side, Py_ssize_t index, const double* left, const double* right, double pooled,
@@ -263,85 +268,3 @@ cdef class Scores:
         with nogil:
             self.measure(&null_theta[0], &theta[0], &out[0])
         return result
-
-
-cdef class GappedScores(Scores):
-    """The same on a `Grid`, where all of a stratum's subjects share their derivatives."""
-
-    cdef Gapped gapped_null, gapped_alternative
-    cdef double* expectations  # for each side and series, of each parameter's score's first term
-
-    def __init__(self, layout, Likelihood null, Likelihood alternative, grid):
-        Scores.__init__(self, layout, null, alternative, grid.whole.patterns[:, 0].max())
-        self.gapped_null, self.gapped_alternative = grid.likelihood(0, null), grid.likelihood(1, alternative)
-        self.expectations = self.memory.take(2 * alternative.n_patterns * alternative.per_group)
-
-    cdef int add_subjects(self, const double* null_theta, const double* theta) except -1 nogil:
-        cdef Py_ssize_t n_strata = self.gapped_null.n_patterns, stratum, index
-        cdef double* second = self.expectations + self.gapped_null.table.shape[0] * self.gapped_alternative.per_group
-        cdef const Series* series
-        self.gapped_null.deviance(null_theta)
-        self.gapped_alternative.deviance(theta)
-        if self.gapped_null.by_pattern or self.gapped_alternative.by_pattern:
-            return Scores.add_subjects(self, null_theta, theta)
-        self.gapped_null.prepared = self.gapped_alternative.prepared = -1
-        self.cells, self.heads = self.gapped_alternative.derivatives.cells, self.gapped_alternative.derivatives.heads
-        for stratum in range(n_strata):
-            self.gapped_null.fill(null_theta, stratum, NULL)
-            self.gapped_alternative.fill(theta, stratum, NULL)
-            self.add_stratum(self.null, self.gapped_null, stratum, self.expectations)
-            self.add_stratum(self.alternative, self.gapped_alternative, stratum, second)
-        self.null.projection.factorise()
-        self.alternative.projection.factorise()
-        for stratum in range(n_strata):
-            self.m = self.gapped_null.patterns[stratum].m
-            self.gapped_alternative.fill(theta, stratum, NULL)
-            self.gapped_alternative.fill(theta, stratum, self.covariance)
-            find_duals(self.gapped_null, stratum)
-            find_duals(self.gapped_alternative, stratum)
-            for index in range(self.gapped_null.bounds[stratum], self.gapped_null.bounds[stratum + 1]):
-                series = self.gapped_null.series + index
-                self.gaps, self.n_gaps = &self.gapped_null.gaps[series.gap], series.n_gaps
-                self.begin_series(self.null, self.gapped_null, stratum, index, self.expectations)
-                self.begin_series(self.alternative, self.gapped_alternative, stratum, index, second)
-                self.add_pattern(series.pattern)
-        return 0
-
-    cdef int add_stratum(self, Side side, Gapped gapped, Py_ssize_t stratum, double* expectations) except -1 nogil:
-        """Its part of the projection's two matrices, and its series' expectations."""
-        cdef Py_ssize_t q = side.projection.q, size = self.gapped_alternative.per_group, a, b, index
-        cdef double* information = side.projection.information + self.gapped_alternative.groups[stratum] * size * (q + 1)
-        cdef double* cross = self.cross_of(side, gapped.series[gapped.bounds[stratum]].pattern)
-        cdef const double* product
-        cdef double complete
-        gapped.begin_stratum(stratum)
-        gapped.weigh(stratum, 2.0)
-        for a in range(size):
-            product = gapped.sandwich(stratum, self.gapped_alternative.derivatives, a)
-            for b in range(a + 1):
-                information[a * q + b] += self.gapped_alternative.derivatives.trace(b, product)
-            for b in range(self.gapped_null.per_group):
-                cross[b * q + a] += self.gapped_null.derivatives.trace(b, product)
-            complete = self.gapped_alternative.derivatives.trace(a, gapped.precision)
-            for index in range(gapped.bounds[stratum], gapped.bounds[stratum + 1]):
-                expectations[index * size + a] = complete - gapped.lost_traces[index]
-        return 0
-
-    cdef void begin_series(
-        self, Side side, Gapped gapped, Py_ssize_t stratum, Py_ssize_t index, const double* expectations
-    ) noexcept nogil:
-        """As `begin_pattern`, with zeros in the gaps."""
-        cdef const Pattern* whole = gapped.patterns + stratum
-        cdef Py_ssize_t size = self.gapped_alternative.per_group, first = gapped.series[index].slot * whole.m, a
-        cdef Py_ssize_t count = gapped.source.patterns[gapped.series[index].pattern].stored * whole.m
-        copy(gapped.dual + first, count, side.duals)
-        copy(gapped.y + whole.y + first, count, side.residuals)
-        for a in range(gapped.p):
-            add_scaled(gapped.x + whole.x + a * whole.stored * whole.m + first, -gapped.beta[a], count, side.residuals)
-        copy(expectations + index * size, size, side.expected)
-
-
-cdef int find_duals(Gapped gapped, Py_ssize_t stratum) except -1 nogil:
-    cdef const Pattern* whole = gapped.patterns + stratum
-    gapped.find_duals(whole, gapped.white_x + gapped.p * whole.y)
-    return 0

@@ -1,16 +1,22 @@
 """Likelihoods of series that are quicker than a factorisation for each pattern."""
 
+from itertools import pairwise
+
 import numpy as np
 
+from wilks.covariance._triangles import triangle
 from wilks.covariance.dense._grid import grid_of
-from wilks.covariance.dense._layout import LINKS, Layout, M
+from wilks.covariance.dense._layout import LINKS, Layout, M, has_columns
 from wilks.covariance.dense._likelihood import Likelihood
 from wilks.covariance.dense._markov import Markov
+from wilks.covariance.dense._scores import Scores
+from wilks.covariance.dense._serial import Serial
+from wilks.covariance.dense._series_scores import GappedScores, MarkovScores
 from wilks.covariance.fitting._engine import Engine
 from wilks.covariance.fitting._objective import Objective
 from wilks.covariance.model._model import Model
 
-_SERIAL = "ar1", "exponential"
+_SERIAL = "independent", "ar1", "exponential"
 # Below this many operations for an evaluation by pattern, there is nothing to save.
 _LEAST_WORK = 3e6
 
@@ -20,11 +26,8 @@ def quickest(engine: Engine, which: int, likelihood: Objective) -> Objective:
     if not isinstance(engine, Layout):
         return likelihood
     assert isinstance(likelihood, Likelihood)
-    model = engine.models[which]
-    if _markov_saves(engine, model, likelihood.p):
-        markov = Markov(likelihood, model.form.ranks)
-        if markov.valid:
-            return markov
+    if (markov := markov_of(engine, which, likelihood)) is not None:
+        return markov
     grid = grid_of(engine)
     return likelihood if grid is None else grid.likelihood(which, likelihood)
 
@@ -35,12 +38,35 @@ def own_likelihood(engine: Engine, restricted: bool) -> Objective:
     return quickest(engine, 0, engine.likelihood(0, p, restricted))
 
 
-def _markov_saves(layout: Layout, model: Model, p: int) -> bool:
-    if model.structure not in _SERIAL or model.terms:
-        return False
+def quickest_scores(layout: Layout, null: Likelihood, alternative: Likelihood) -> Scores:
+    """Of a test's two likelihoods, whose responses it follows."""
+    if (small := markov_of(layout, 0, null)) and (large := markov_of(layout, 1, alternative)):
+        return MarkovScores(layout, small, large)
+    if (grid := grid_of(layout)) is not None:
+        return GappedScores(layout, null, alternative, grid)
+    return Scores(layout, null, alternative)
+
+
+def markov_of(layout: Layout, which: int, source: Likelihood) -> Markov | None:
+    """None unless the model is one of those that it serves, and it saves work."""
+    model = layout.models[which]
+    rotated = all(own.form.exchangeable for own in layout.models)
+    if rotated or model.structure not in _SERIAL or not has_columns(model):
+        return None
+    edges = np.cumsum([0, *(term.design.rank for term in model.terms)])
+    if not _markov_saves(layout, model, source.p, edges[-1]):
+        return None
+    pairs = [np.transpose(triangle(stop - first)) + first for first, stop in pairwise(edges)]
+    entries = np.concatenate([*pairs, np.zeros((1, 2), np.intp)])
+    serial = Serial(source, model.form.ranks, layout.parts[which].z, entries.copy("C"), edges[-1])
+    return Markov(serial) if serial.valid else None
+
+
+def _markov_saves(layout: Layout, model: Model, p: int, k: int) -> bool:
     chains = layout.patterns[layout.patterns[:, LINKS] > 0, M].astype(np.float64)
-    if chains**2 @ (chains + 100) <= max(_LEAST_WORK, len(layout.y) * (100 + 4 * p * p)):
+    work = len(layout.y) * (100 + 4 * p * p) + 500 * k * layout.patterns[:, M].sum()
+    if chains**2 @ (chains + 100) <= max(_LEAST_WORK, work):
         return False
-    # Where the mean could fit nearly all of a group's steps, only the patterns can tell.
-    steps = np.bincount(model.groups) - np.bincount(model.subject_groups)
+    # Where the mean and the effects could fit nearly all of a group's steps, only patterns can tell.
+    steps = np.bincount(model.groups) - (1 + k) * np.bincount(model.subject_groups)
     return bool(steps.min() > 2 * p + 10)

@@ -9,6 +9,8 @@ from wilks.covariance._solve import MAX_ITER
 from wilks.covariance.dense._grid import Grid, grid_of
 from wilks.covariance.dense._layout import Layout, M, lay_out
 from wilks.covariance.dense._sampler import set_moments
+from wilks.covariance.dense._series import markov_of
+from wilks.covariance.fitting._engine import optimiser_of
 from wilks.covariance.fitting._geometry import rank
 from wilks.covariance.testing._pair import Pair
 
@@ -19,14 +21,16 @@ class _Moments:
     def __init__(self, layout: Layout) -> None:
         layout = layout.for_moments()
         self._source, self._starts = layout.likelihood(0, 0, False), layout.models[1].first_starts
-        self.optimiser = layout.optimiser(1, 0, False, MAX_ITER, 1e-11)
+        self._target = layout.likelihood(1, 0, False)
+        quick = markov_of(layout, 1, self._target) or self._target
+        self.optimiser = optimiser_of(layout.models[1], quick, MAX_ITER, 1e-11)
 
     def holds(self, theta: Floats) -> bool:
         return bool(self._source.evaluate(theta)[0] < np.inf)
 
     def match(self, theta: Floats, slack: float) -> tuple[Floats, bool]:
         """The closest parameters, and whether their deviance is within `slack` of the least."""
-        least = set_moments(self._source, theta, self.optimiser.likelihood)
+        least = set_moments(self._source, theta, self._target)
         best, best_gap = None, np.inf
         for start in self._starts:
             image, deviance, *_ = self.optimiser.minimise(start[None])
@@ -65,7 +69,10 @@ class DensePair(Pair):
         # A grid's pairs of visits are just those that were observed.
         if self._grid is not None and self._by_stratum.holds(theta):
             image, same = self._by_stratum.match(theta, slack)
-            gapped = self._grid.likelihood(1, self.layout.likelihood(1, 0, False))
+            source = self.layout.likelihood(1, 0, False)
+            if (markov := markov_of(self.layout, 1, source)) is not None:
+                return image, markov.evaluate(image, information=True)[-1], same
+            gapped = self._grid.likelihood(1, source)
             if gapped.serves(image):
                 return image, gapped.expected_information(image), same
         image, same = self._by_pattern.match(theta, slack)

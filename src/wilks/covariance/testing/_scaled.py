@@ -13,11 +13,10 @@ from typing import Any, cast
 import numpy as np
 
 from wilks._arrays import Floats
-from wilks.covariance.dense._grid import grid_of
 from wilks.covariance.dense._layout import Layout
-from wilks.covariance.dense._likelihood import Likelihood
 from wilks.covariance.dense._sampler import PatternSampler
-from wilks.covariance.dense._scores import MOMENTS, GappedScores, Scores
+from wilks.covariance.dense._scores import MOMENTS
+from wilks.covariance.dense._series import quickest_scores
 from wilks.covariance.fitting._workspaces import Workspaces
 from wilks.covariance.testing._pair import Bootstrap
 
@@ -48,7 +47,7 @@ class ScaledTest:
     def observed(self) -> Floats:
         run = self.bootstrap
         sides = (self.layout.likelihood(i, p, run.restricted) for i, p in enumerate(run.widths))
-        moments = self._scores(*sides).moments(run.truth, self.estimate)
+        moments = quickest_scores(self.layout, *sides).moments(run.truth, self.estimate)
         return np.asarray(self._rows(np.append(self.statistic, moments)[None])[0])
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
@@ -57,12 +56,8 @@ class ScaledTest:
         return self._rows(self.workspaces.fill(build, seed, start, draws))
 
     def _sampler(self, truth: Floats, null: Any, alternative: Any) -> PatternSampler:
-        return PatternSampler(null, truth, alternative, self._scores(null, alternative))
-
-    def _scores(self, null: Likelihood, alternative: Likelihood) -> Scores:
-        if (grid := grid_of(self.layout)) is None:
-            return Scores(self.layout, null, alternative)
-        return GappedScores(self.layout, null, alternative, grid)
+        scores = quickest_scores(self.layout, null, alternative)
+        return PatternSampler(null, truth, alternative, scores)
 
     def _rows(self, draws: Floats) -> Floats:
         null, alternative = self.bootstrap.layout.models
