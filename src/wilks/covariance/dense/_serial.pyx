@@ -21,6 +21,11 @@ cdef struct Dual:
     double value, slope  # in rho
 
 
+cdef inline Dual advance(const Step* step, Dual summed, double entry) noexcept nogil:
+    """phi summed + entry."""
+    return Dual(step.phi * summed.value + entry, step.slope * summed.value + step.phi * summed.slope)
+
+
 cdef inline void difference(
     const Step* steps, Py_ssize_t m, const double* vector, double* out
 ) noexcept nogil:
@@ -85,6 +90,32 @@ cdef void correlation_products(
         add_product(unit, columns[0], columns[1], earlier)
         add_product(carried, Dual(one[i].phi, one[i].slope), Dual(other[i].phi, other[i].slope), earlier)
     copy(total, 4, out)
+
+
+cdef void own_products(const Step* steps, double variance, Py_ssize_t m, double* out) noexcept nogil:
+    """The same where Q is the inverse of both, which leaves a sum over single steps."""
+    cdef Py_ssize_t i
+    cdef double squares = 0.0, slopes = 0.0, turn, diagonal
+    for i in range(m):
+        turn = steps[i].weight * steps[i].slope
+        diagonal = -2.0 * steps[i].weight * steps[i].phi * turn
+        slopes += diagonal
+        squares += diagonal * diagonal * variance + 2.0 * turn * turn
+    out[0], out[1], out[2], out[3] = m / variance**2, slopes / variance, slopes / variance, squares / variance
+
+
+cdef inline Dual correlation_form(
+    const Step* steps, Py_ssize_t m, const double* left, const double* right, bint same
+) noexcept nogil:
+    """left' C right. Each vector's earlier entries are summed by their correlations with the next."""
+    cdef Dual lefts = Dual(0.0, 0.0), rights = Dual(0.0, 0.0), total = Dual(0.0, 0.0)
+    cdef Py_ssize_t i
+    for i in range(m):
+        lefts = advance(steps + i, lefts, left[i])
+        rights = lefts if same else advance(steps + i, rights, right[i])
+        total.value += left[i] * (rights.value - right[i]) + right[i] * lefts.value
+        total.slope += left[i] * rights.slope + right[i] * lefts.slope
+    return total
 
 
 cdef class Serial:
@@ -230,14 +261,11 @@ cdef class Serial:
         cdef Py_ssize_t k = self.k, m = self.source.patterns[index].m, row = self.source.patterns[index].row, i, j, a
         cdef const Step* steps = self.steps + row
         cdef double* along = self.small
-        # Each vector's earlier entries, summed by their correlations with this one.
-        cdef Dual lefts = Dual(0.0, 0.0), rights = Dual(0.0, 0.0), total = Dual(0.0, 0.0)
-        for i in range(m):
-            lefts.slope = steps[i].slope * lefts.value + steps[i].phi * lefts.slope
-            rights.slope = steps[i].slope * rights.value + steps[i].phi * rights.slope
-            lefts.value, rights.value = steps[i].phi * lefts.value + left[i], steps[i].phi * rights.value + right[i]
-            total.value += left[i] * (rights.value - right[i]) + right[i] * lefts.value
-            total.slope += left[i] * rights.slope + right[i] * lefts.slope
+        cdef Dual total
+        if left == right:
+            total = correlation_form(steps, m, left, left, True)
+        else:
+            total = correlation_form(steps, m, left, right, False)
         out[0] += factor * total.value
         if self.n_structure > 1:
             out[1] += factor * self.parameters(index)[0] * total.slope
@@ -255,12 +283,11 @@ cdef class Serial:
         cdef double variance = self.parameters(index)[0]
         cdef Dual earlier = Dual(0.0, 0.0), later = Dual(0.0, 0.0)
         for i in range(m):
-            earlier = Dual(steps[i].phi * earlier.value + vector[i], steps[i].slope * earlier.value + steps[i].phi * earlier.slope)
+            earlier = advance(steps + i, earlier, vector[i])
             out[i] = variance * earlier.slope if a else earlier.value
         for i in range(m - 1, -1, -1):
             out[i] += variance * later.slope if a else later.value
-            later.value += vector[i]
-            later = Dual(steps[i].phi * later.value, steps[i].slope * later.value + steps[i].phi * later.slope)
+            later = advance(steps + i, Dual(later.value + vector[i], later.slope), 0.0)
 
     cdef void find_correction(self, Py_ssize_t index, Py_ssize_t j, double* left, double* right) noexcept nogil:
         """V^-1 is Q less the sum of left right' over j: U' B (I - W' W) B' U."""
@@ -307,16 +334,19 @@ cdef class Serial:
         cdef double* moved = right + m
         cdef double* solved = moved + m
         cdef double products[4]
-        cdef double count
         for a in range(one.n_structure, one.size):
-            count = solve_pair(self, index, one, a)
-            other.add_forms(index, left, right, factor * count, out + a * stride)
-        for b in range(other.n_structure, other.size):
-            one.forms[0], one.forms[1], count = 0.0, 0.0, solve_pair(self, index, other, b)
-            one.add_forms(index, left, right, factor * count, one.forms)
+            find_pair_forms(self, index, one, a, other)
+            add_scaled(other.forms, factor, other.size, out + a * stride)
+            for b in range(other.n_structure if one is other else 0):
+                out[b * stride + a] += factor * other.forms[b]
+        for b in range(other.n_structure, 0 if one is other else other.size):
+            find_pair_forms(self, index, other, b, one)
             for a in range(one.n_structure):
-                out[a * stride + b] += one.forms[a]
-        correlation_products(self.steps + row, self.parameters(index)[0], one.steps + row, other.steps + row, m, products)
+                out[a * stride + b] += factor * one.forms[a]
+        if one is self and other is self:
+            own_products(self.steps + row, self.parameters(index)[0], m, products)
+        else:
+            correlation_products(self.steps + row, self.parameters(index)[0], one.steps + row, other.steps + row, m, products)
         for a in range(2):
             products[2 + a] *= one.parameters(index)[0]
             products[2 * a + 1] *= other.parameters(index)[0]
@@ -393,13 +423,14 @@ cdef class Serial:
         return True
 
 
-cdef double solve_pair(Serial self, Py_ssize_t index, Serial owner, Py_ssize_t parameter) noexcept nogil:
-    """Put V^-1 times an entry of G's two columns in `vectors`. Returns how often G has that entry."""
+cdef void find_pair_forms(
+    Serial self, Py_ssize_t index, Serial owner, Py_ssize_t parameter, Serial other
+) noexcept nogil:
+    """Write tr(V^-1 dV V^-1 dV_b) to `other.forms`, for an entry of the `owner`'s G and each b of `other`."""
     cdef Py_ssize_t m = self.source.patterns[index].m, first = self.source.patterns[index].row * owner.k
     cdef Py_ssize_t i = owner.pairs[parameter - owner.n_structure, 0], j = owner.pairs[parameter - owner.n_structure, 1]
     self.solve(index, &owner.z[first + i * m], self.vectors)
-    if i == j:
-        copy(self.vectors, m, self.vectors + m)
-    else:
+    if i != j:
         self.solve(index, &owner.z[first + j * m], self.vectors + m)
-    return 1.0 + (i != j)
+    memset(other.forms, 0, other.size * sizeof(double))
+    other.add_forms(index, self.vectors, self.vectors + m * (i != j), 1.0 + (i != j), other.forms)
