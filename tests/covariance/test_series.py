@@ -35,7 +35,7 @@ def go_by_pattern(monkeypatch):
 
 
 def use_recursions(monkeypatch):
-    monkeypatch.setattr(_series, "_markov_saves", lambda *_: _series._LEAST_WORK < np.inf)
+    monkeypatch.setattr(_series, "_markov_saves", lambda *_: np.isfinite(_series._LEAST_WORK))
 
 
 @pytest.fixture

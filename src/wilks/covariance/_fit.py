@@ -11,8 +11,9 @@ from wilks._arguments import Seed
 from wilks._arrays import Floats, spread_picks
 from wilks._text import Displayed, summary, wrapped
 from wilks.covariance import _matrices, _notes, _rows
-from wilks.covariance._resampling import Resampler, independent_units
-from wilks.covariance._solve import solve
+from wilks.covariance._cases import CaseResampler
+from wilks.covariance._resampling import Resampler, draw_units, independent_units
+from wilks.covariance._solve import needs_sparse, solve
 from wilks.covariance.model._model import Model
 from wilks.covariance.model._subsets import with_subjects, with_units
 from wilks.covariance.report import _summary
@@ -184,15 +185,19 @@ class CovarianceFit(RowMembers, TestingMembers, HasCriteria, Displayed):
         independent_units(self._solution.model)
 
     def resampler(self, kind: str) -> Replicator | None:
-        """The compiled loop of `wilks.bootstrap`. Resampled subjects each need a layout."""
-        return Resampler(self._solution.dense or self._solution) if kind == "parametric" else None
+        """The quick loop of `wilks.bootstrap`. On the sparse engine, cases each need a layout."""
+        if kind == "parametric":
+            return Resampler(self._solution.dense or self._solution)
+        if needs_sparse(self._solution.model) or self._solution.dense is None:
+            return None
+        return CaseResampler(self._solution)
 
     def bootstrap_fit(self, kind: str, rng: np.random.Generator) -> "CovarianceFit":
         """A refit to simulated responses, or to resampled subjects or the units that hold them."""
         if kind == "parametric":
             return self.refit(self.simulate(rng))
         units = independent_units(self._solution.model)
-        picks = rng.integers(units.max() + 1, size=units.max() + 1)
+        picks = draw_units(units, rng)
         return self._refitted(with_units(self._solution.model, units, picks)[0])
 
     def resized(self, n: int) -> "CovarianceFit":

@@ -52,6 +52,12 @@ class Resampler:
         return partial(refit_replicates, sampler, optimiser, solution.theta)
 
 
+def draw_units(units: Integers, rng: np.random.Generator) -> Integers:
+    """As many as there are, with replacement."""
+    count = units.max() + 1
+    return rng.integers(count, size=count)
+
+
 def independent_units(model: Model) -> Integers:
     """Each row's subject, or its level of the grouping that encloses all the others."""
     groupings = [model.study.subjects, *map(model.levels, model.outer)]

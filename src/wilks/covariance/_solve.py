@@ -64,7 +64,7 @@ class Solution:
         """
         if isinstance(self.layout, Layout):
             return self
-        if self.model.outer or (_needs_sparse(self.model) and not self.model.study.subject_named):
+        if self.model.outer or (needs_sparse(self.model) and not self.model.study.subject_named):
             return None
         try:
             return _solve_on(_dense_layout(self.model), self.restricted, self.max_iter, None)
@@ -89,7 +89,7 @@ def solve(
 ) -> Solution:
     """Raises if the model is not identified, or its likelihood has no maximum."""
     options = restricted, max_iter, on_iteration
-    if _needs_sparse(model):
+    if needs_sparse(model):
         return _solve_on(_sparse_layout(model), *options)
     if _has_many_patterns(model):
         # Only the dense engine reaches a residual variance of zero.
@@ -98,7 +98,7 @@ def solve(
     return _solve_on(_dense_layout(model), *options)
 
 
-def _needs_sparse(model: Model) -> bool:
+def needs_sparse(model: Model) -> bool:
     return bool(model.outer) or _most_inner_effects(model) > _MOST_DENSE_EFFECTS
 
 

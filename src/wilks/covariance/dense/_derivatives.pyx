@@ -116,7 +116,7 @@ cdef class Derivatives:
         cdef double* half = self.squares + m * m
         cdef double* spent = &self.work_done
         self.expand(parameter, product)
-        if chain.links == 1:
+        if chain.links == 1 and chain.n:
             multiply_in_slabs(precision, False, product, False, m, m, m, worth[0] / chain.n, half, spent)
             multiply_in_slabs(half, False, precision, False, m, m, m, 1.0 / chain.n, product, spent)
         else:

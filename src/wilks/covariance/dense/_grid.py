@@ -69,7 +69,8 @@ def grid_of(layout: Layout) -> Grid | None:
         seen = np.zeros((len(sizes), len(stratum.examples)), np.float32)
         seen[np.arange(len(sizes)).repeat(sizes), stratum.places] = 1
         # The information on a pair that nobody has would be rounding error, and not zero.
-        if not (seen.T @ seen).all():
+        present = seen[layout.patterns[stratum.patterns, N] > 0]
+        if not (present.T @ present).all():
             return None
         gaps.append(np.nonzero(seen == 0)[1])
     parts = []

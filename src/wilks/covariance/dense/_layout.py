@@ -61,6 +61,8 @@ class Layout(Engine):
     models: Sequence[Model]
     parts: Sequence[Part]
     members: Members | None = None
+    # For `resampled`: the pieces, and the order that their patterns are in.
+    sources: tuple[Sequence["_Piece"], Integers] | None = None
 
     def likelihood(self, which: int, p: int, restricted: bool) -> Likelihood:
         model = self.models[which]
@@ -88,8 +90,18 @@ class Layout(Engine):
             full = likelihood.evaluate(point, information=True)[-1]
         else:
             point, full = generic_point(model, likelihood)
-        loses = restricted and mean_can_single_out_a_subject(model.study)
+        study = model.study
+        loses = restricted and mean_can_single_out_a_subject(study.design.basis, study.subjects)
         return point, full, restricted_information(self, point, full) if loses else full
+
+    def resampled(self, counts: Integers) -> "Layout":
+        """The same patterns, some perhaps empty, with each row's subject counted so many times."""
+        assert self.sources is not None
+        pieces, order = self.sources
+        table, x, y = _packed([piece.resampled(counts) for piece in pieces], self.width)
+        patterns = self.patterns.copy()
+        patterns[:, :LINKS] = table.T[order]
+        return replace(self, patterns=patterns, x=x, y=y, sources=None)
 
     def for_moments(self) -> "Layout":
         """The same patterns with no mean, and room for `_sampler.set_moments`."""
@@ -97,6 +109,14 @@ class Layout(Engine):
         patterns[:, [WITH_X, X]] = 0
         patterns[:, STORED], patterns[:, Y] = patterns[:, M], patterns[:, SQUARE]
         return replace(self, patterns=patterns, width=0, y=np.zeros((patterns[:, M] ** 2).sum()))
+
+
+class _Uncompressed(NamedTuple):
+    """What `compress` takes."""
+
+    columns: Floats
+    bounds: Integers
+    rows: Integers  # a row of each column's subject
 
 
 class _Piece(NamedTuple):
@@ -114,10 +134,25 @@ class _Piece(NamedTuple):
     back: Any = 0
     free: int = 0
     shares: Floats | None = None
+    source: _Uncompressed | None = None
+
+    def resampled(self, counts: Integers) -> "_Piece":
+        assert self.source is not None
+        columns, bounds, rows = self.source
+        own = counts[rows]
+        totals = np.add.reduceat(own, bounds[:-1]) * self.counts // (bounds[1:] - bounds[:-1])
+        compressed = compress(columns * np.sqrt(own), self.m, bounds, totals)
+        return _Piece(totals, self.m, *compressed, self.parts)
 
 
 def lay_out(
-    views: Sequence[View], subjects: Integers, basis: Floats, y: Floats, *, members: bool = False
+    views: Sequence[View],
+    subjects: Integers,
+    basis: Floats,
+    y: Floats,
+    *,
+    members: bool = False,
+    resamples: bool = False,
 ) -> Layout:
     """Reduce the response and an orthonormal basis of its mean."""
     columns = np.concatenate([basis.T, y[None]])
@@ -125,13 +160,10 @@ def lay_out(
     pieces: list[_Piece] = []
     prefixes = []
     for bucket in buckets(subjects, views):
-        pieces += _reduce(bucket, views, columns, rotatable, members)
+        pieces += _reduce(bucket, views, columns, rotatable, members, resamples)
         prefixes.append(bucket.prefixes)
-    m = np.array([piece.m for piece in pieces]).repeat([len(piece.counts) for piece in pieces])
-    with_x, stored = np.concatenate([piece.sizes for piece in pieces]).T
-    lengths = np.array([m, with_x * m * basis.shape[1], stored * m, m * m])
-    n = np.concatenate([piece.counts for piece in pieces])
-    offsets = lengths.cumsum(axis=1) - lengths
+    table, packed_x, packed_y = _packed(pieces, basis.shape[1])
+    m = table[M]
     # Rotated rows are no longer the first rows of another pattern.
     leader = np.arange(len(m)) if rotatable else leaders(prefixes)
     order, links = np.lexsort([-m, leader]), np.bincount(leader, minlength=len(m))
@@ -140,13 +172,27 @@ def lay_out(
         for i, view in enumerate(views)
     ]
     return Layout(
-        np.array([m, n, with_x, stored, *offsets, links]).T.take(order, axis=0),
+        np.concatenate([table, links[None]]).T.take(order, axis=0),
         basis.shape[1],
-        np.concatenate([*(piece.x for piece in pieces), [0.0]]),
-        np.concatenate([piece.y for piece in pieces]),
+        packed_x,
+        packed_y,
         [view.model for view in views],
         parts,
         _members(pieces, order) if members else None,
+        (pieces, order) if resamples else None,
+    )
+
+
+def _packed(pieces: Sequence[_Piece], width: int) -> tuple[Integers, Floats, Floats]:
+    """A row for each column of `Layout.patterns` before `LINKS`; and X and y."""
+    m = np.array([piece.m for piece in pieces]).repeat([len(piece.counts) for piece in pieces])
+    with_x, stored = np.concatenate([piece.sizes for piece in pieces]).T
+    lengths = np.array([m, with_x * m * width, stored * m, m * m])
+    n = np.concatenate([piece.counts for piece in pieces])
+    return (
+        np.array([m, n, with_x, stored, *(lengths.cumsum(axis=1) - lengths)]),
+        np.concatenate([*(piece.x for piece in pieces), [0.0]]),
+        np.concatenate([piece.y for piece in pieces]),
     )
 
 
@@ -190,6 +236,7 @@ def _reduce(
     columns: Floats,
     rotatable: bool,
     members: bool,
+    resamples: bool,
 ) -> list[_Piece]:
     examples, counts = bucket.examples, bucket.counts
     loadings = [[view.loadings(term, examples) for term in view.model.terms] for view in views]
@@ -207,7 +254,12 @@ def _reduce(
         leading = data.transpose(1, 0, 2) @ each
         rest = data - (leading @ each.mT).transpose(1, 0, 2)
         runs = run_bounds(*groups)
-        pieces.append(_independent_rows(rest, bucket, views, groups, runs, free, members))
+        source = None
+        if resamples:
+            flat = np.array(rest, order="C").reshape(len(rest), -1)
+            source = _Uncompressed(flat, bucket.bounds[runs] * m, bucket.rows.ravel())
+        pool = _independent_rows(rest, bucket, views, groups, runs, free, members)
+        pieces.append(pool._replace(source=source) if resamples else pool)
         if members:
             back = np.arange(n_patterns) + np.arange(len(runs) - 1, 0, -1).repeat(np.diff(runs))
         data, m, ones = leading.transpose(1, 0, 2), turn.shape[2], turn.mT @ ones
@@ -236,8 +288,11 @@ def _reduce(
             part = part._replace(z=np.concatenate([z[:, :, 0].mT for z in zs], axis=1))
         parts.append(part)
     by_subject = np.array(data.transpose(0, 2, 1), order="C").reshape(-1, len(bucket.rows))
+    source = (
+        _Uncompressed(by_subject.copy(), bucket.bounds, bucket.rows[:, 0]) if resamples else None
+    )
     compressed = compress(by_subject, m, bucket.bounds, counts, members)
-    return [*pieces, _Piece(counts, m, *compressed, parts, back, free)]
+    return [*pieces, _Piece(counts, m, *compressed, parts, back, free, source=source)]
 
 
 def has_columns(model: Model) -> bool:

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wilks._arrays import Floats
-from wilks.covariance.model._study import Study
+from wilks._arrays import Floats, Integers
 
 if TYPE_CHECKING:
     from wilks.covariance.dense._layout import Layout
@@ -16,12 +15,12 @@ _NO_INFORMATION = 1e-14
 _SPARE_DRAWS = 10
 
 
-def mean_can_single_out_a_subject(study: Study) -> bool:
+def mean_can_single_out_a_subject(basis: Floats, subjects: Integers) -> bool:
     """Only then can REML, which sees what the mean leaves, lose a parameter that ML has."""
-    basis, whole = study.design.basis, 1 - 1e-9
-    leverages = np.bincount(study.subjects, np.einsum("ij,ij->i", basis, basis))
+    whole = 1 - 1e-9
+    leverages = np.bincount(subjects, np.einsum("ij,ij->i", basis, basis))
     for subject in (leverages > whole).nonzero()[0]:
-        own = basis[study.subjects == subject]
+        own = basis[subjects == subject]
         if np.linalg.eigvalsh(own.T @ own if len(own) > own.shape[1] else own @ own.T)[-1] > whole:
             return True
     return False

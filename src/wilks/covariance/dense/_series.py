@@ -67,6 +67,6 @@ def _markov_saves(layout: Layout, model: Model, p: int, k: int) -> bool:
     work = len(layout.y) * (100 + 4 * p * p) + 500 * k * layout.patterns[:, M].sum()
     if chains**2 @ (chains + 100) <= max(_LEAST_WORK, work):
         return False
-    # Where the mean and the effects could fit nearly all of a group's steps, only patterns can tell.
+    # Where the mean and the effects could fit nearly all of a group's steps, patterns must tell.
     steps = np.bincount(model.groups) - (1 + k) * np.bincount(model.subject_groups)
     return bool(steps.min() > 2 * p + 10)

@@ -85,7 +85,7 @@ def identify(engine: Engine, likelihood: Objective, restricted: bool) -> Identif
 
 def _mirrored(model: Model, likelihood: Objective, point: Floats) -> tuple[Floats, ...]:
     """An autocorrelation that is seen only at even lags has no sign, which no slope reveals."""
-    if not (model.form.ranks and _some_group_has_only_even_lags(model)):
+    if not may_be_mirrored(model):
         return ()
     lower, upper = model.bounds
     deviance, mirror = likelihood.evaluate(point)[0], point.copy()
@@ -96,12 +96,13 @@ def _mirrored(model: Model, likelihood: Objective, point: Floats) -> tuple[Float
     return point, mirror
 
 
-def _some_group_has_only_even_lags(model: Model) -> bool:
+def may_be_mirrored(model: Model, counts: Integers | int = 1) -> bool:
+    """Whether some group has only even lags, with each row counted so many times."""
     subjects = model.study.subjects
-    for axis in model.study.occasions.axes:
+    for axis in model.study.occasions.axes if model.form.ranks else ():
         odd, one_of_each = axis.codes & 1, np.empty(model.study.n_subjects, np.intp)
         one_of_each[subjects] = odd
-        if not np.bincount(model.groups, odd != one_of_each[subjects]).all():
+        if not np.bincount(model.groups, counts * (odd != one_of_each[subjects])).all():
             return True
     return False
 

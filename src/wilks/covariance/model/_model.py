@@ -143,23 +143,26 @@ class Model:
         # Random effects and a structure can each stand in for the other.
         return self.form.n_starts + 3 * bool(self.terms and not self.form.exchangeable)
 
+    @property
+    def n_starts(self) -> int:
+        return self.n_first + (_RESERVE_STARTS if len(self.bounds[0]) <= 100 else 2)
+
     @cached_property
     def starts(self) -> Floats:
         """They depend on the data through one variance alone, so replicates can use them too."""
-        return self._draw_starts(
-            self.n_first + (_RESERVE_STARTS if len(self.bounds[0]) <= 100 else 2)
-        )
+        return self.draw_starts(self.n_starts, self.study.variance)
 
     @cached_property
     def first_starts(self) -> Floats:
         """The first `n_first` of `starts`, which are all that most fits need."""
         if self.n_first == 1:
             return self.start(_CORRELATIONS[0])[None]
-        return self._draw_starts(self.n_first)
+        return self.draw_starts(self.n_first, self.study.variance)
 
-    def _draw_starts(self, count: int) -> Floats:
+    def draw_starts(self, count: int, variance: float) -> Floats:
+        """The first `count` starts, for residuals of this variance."""
         draws = _start_draws(count, len(self.form.values))
-        return np.array([self.start(rho, self.study.variance * own) for rho, own in draws])
+        return np.array([self.start(rho, variance * own) for rho, own in draws])
 
     @property
     def subject_groups(self) -> Integers:
