@@ -34,6 +34,7 @@ def experiment(subjects, items):
 THREE_EFFECTS = "y ~ a + b + (1 + a + b | s) + (1 + a + b | i)"
 # name: (an R expression or a function that gives the data, the formula)
 MODELS = {
+    "sleepstudy": ("lme4::sleepstudy", "Reaction ~ Days + (1 + Days | Subject)"),
     "Penicillin": ("lme4::Penicillin", "diameter ~ 1 + (1 | plate) + (1 | sample)"),
     "ScotsSec": ("mlmRev::ScotsSec", "attain ~ verbal + (1 | primary) + (1 | second)"),
     "56 x 32": (partial(experiment, 56, 32), THREE_EFFECTS),
@@ -57,7 +58,7 @@ def compare(name):
     source, formula = MODELS[name]
     table = from_r(source) if isinstance(source, str) else source()
     job = partial(covariance.fit, formula, table)
-    fit, ours = job(), seconds(job)
+    fit, ours = job(), seconds(job, 3 if len(table) > 10_000 else 30)
     n_boot = int(np.clip(3 / ours, 20, 999))
     began = time.perf_counter()
     wilks.bootstrap(fit, n_boot=n_boot, rng=0, n_jobs=1, progress=False)

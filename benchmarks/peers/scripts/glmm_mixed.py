@@ -37,7 +37,10 @@ def relative_factor(triangle, variance):
 
 seconds, fit = timed(frame)
 if seconds < 3:
-    seconds = min(seconds, *(timed(frame)[0] for _ in range(2)))
+    seconds = min(
+        seconds,
+        *(timed(frame)[0] for _ in range(2 if len(frame) > 10_000 or seconds > 0.05 else 29)),
+    )
 theta = [value for own in fit.varcorr for value in relative_factor(own, fit.dispersion)]
 warm = [timed(frame.assign(**{response: draws[c]}), warm_start={"theta": theta})[0] for c in draws]
 print(json.dumps({"seconds": seconds, "loglik": fit.loglik, "warm": np.mean(warm)}))

@@ -54,7 +54,7 @@ class Resampler:
 
 def draw_units(units: Integers, rng: np.random.Generator) -> Integers:
     """As many as there are, with replacement."""
-    count = units.max() + 1
+    count = int(units.max()) + 1
     return rng.integers(count, size=count)
 
 

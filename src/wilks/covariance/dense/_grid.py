@@ -179,4 +179,4 @@ def _whole_part(layout: Layout, which: int, strata: list[_Stratum]) -> Part | No
 def _z_by_row(layout: Layout, part: Part, k: int) -> Floats:
     firsts, m = layout.patterns[np.argsort(layout.patterns[:, ROW])][:, [ROW, M]].T
     starts = np.arange(m.sum()) + (firsts * (k - 1)).repeat(m)
-    return part.z[starts[:, None] + np.outer(m.repeat(m), np.arange(k))]
+    return np.asarray(part.z[starts[:, None] + np.outer(m.repeat(m), np.arange(k))])
