@@ -36,6 +36,8 @@ from wilks._text import listed
 
 MOST_COLUMNS = 2_000
 PLACEHOLDER = re.compile(r"_column([0-9]+)_")
+# Columns that the caller has already taken from the table, which pandas is slow to do again.
+Taken = Mapping[Hashable, pd.Series]
 _parse = functools.lru_cache(formulaic.Formula)
 
 
@@ -150,7 +152,9 @@ def with_placeholders(variables: pd.DataFrame) -> pd.DataFrame:
     return variables.set_axis([f"_column{i}_" for i in range(variables.shape[1])], axis=1)
 
 
-def evaluate(formula: str, data: pd.DataFrame, *, intercept: bool = True) -> Evaluated:
+def evaluate(
+    formula: str, data: pd.DataFrame, *, intercept: bool = True, taken: Taken | None = None
+) -> Evaluated:
     """The matrix of a right-hand side such as "~ batch + condition"."""
     left, _, right = formula.partition("~") if _has_tilde(formula) else ("", "", formula)
     if left.strip():
@@ -164,7 +168,7 @@ def evaluate(formula: str, data: pd.DataFrame, *, intercept: bool = True) -> Eva
         namespace = callers_names(text)
     if "|" in text and has_bar(masked(text)):
         raise ValueError(f"The formula {formula!r} has a '|', but only fixed terms belong here.")
-    given = {name: native(_one_column(data, name)) for name in used}
+    given = {name: native(_one_column(data, name, taken)) for name in used}
     origins = {name: column.min() for name, column in given.items() if column.dtype.kind in "mM"}
     prepared = {
         name: _prepare(given[name], name, f"C(_column{i}_" in text) for i, name in enumerate(used)
@@ -260,8 +264,8 @@ def _one_value_a_row(namespace: Namespace, index: pd.Index) -> dict[str, Any]:
     return found
 
 
-def _one_column(data: pd.DataFrame, name: Hashable) -> pd.Series:
-    column = data[name]
+def _one_column(data: pd.DataFrame, name: Hashable, taken: Taken | None = None) -> pd.Series:
+    column = taken[name] if taken and name in taken else data[name]
     if column.ndim != 1:
         raise ValueError(f"More than one column is called {name!r}. Rename or drop all but one.")
     return column

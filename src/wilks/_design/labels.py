@@ -92,7 +92,7 @@ def is_factor(column: pd.Series) -> bool:
 
 def as_factor(column: pd.Series, name: Hashable) -> pd.Categorical:
     """The levels in use, in a categorical's own order, or else sorted. Blank text is missing."""
-    codes, used = pd.factorize(column, sort=column.dtype != object)
+    codes, used = pd.factorize(_as_objects(column), sort=column.dtype != object)
     levels = [level.strip() if isinstance(level, str) else level for level in used.tolist()]
     order = [code for code, level in enumerate(levels) if level != ""]
     if is_factor(column):
@@ -134,8 +134,17 @@ def number_levels(values: Any, index: pd.Index, name: Hashable) -> tuple[Integer
     return codes, labels
 
 
+def _as_objects(values: Any) -> Any:
+    """Python's strings in their bare array, which pandas numbers three times as fast."""
+    plain_text = isinstance(values.dtype, pd.StringDtype) and values.dtype.storage == "python"
+    return np.asarray(values) if plain_text else values
+
+
 def _factorize(values: Any) -> tuple[Integers, Any]:
     """As pandas does, whose fixed cost is that of a dict for hundreds of rows."""
+    if (objects := _as_objects(values)) is not values:
+        found, labels = _factorize(objects)
+        return found, pd.array(labels, values.dtype)
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuO" and len(values) < _FEW_ROWS:
         rows = values.tolist()
         # Neither of these types has a missing value.
@@ -151,8 +160,9 @@ def gaps_in(column: pd.Series) -> Booleans:
     """The rows that are missing, or hold blank text."""
     if not is_factor(column):
         return column.isna().to_numpy()
-    codes, labels = pd.factorize(column)
-    return np.array([*(not str(label).strip() for label in labels.tolist()), True])[codes]
+    codes, labels = pd.factorize(_as_objects(column))
+    blank = np.array([*(not str(label).strip() for label in labels.tolist()), True])
+    return np.asarray(blank[codes])
 
 
 def require_complete(missing: Any, column: pd.Series, name: Hashable) -> None:

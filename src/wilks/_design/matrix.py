@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wilks._arrays import Booleans, Floats
-from wilks._design.formula import MOST_COLUMNS, Evaluated, evaluate
+from wilks._design.formula import MOST_COLUMNS, Evaluated, Taken, evaluate
 from wilks._design.labels import by_label
 from wilks._design.prediction import Predictor
 from wilks._design.spaces import orthonormalise
@@ -117,18 +117,23 @@ def weighted(values: Floats, root_weights: Floats | None) -> Floats:
 
 
 def read_design(
-    design: Any, data: pd.DataFrame, name: str = "design", *, root_weights: Floats | None = None
+    design: Any,
+    data: pd.DataFrame,
+    name: str = "design",
+    *,
+    root_weights: Floats | None = None,
+    taken: Taken | None = None,
 ) -> Design:
     """A design for the rows of `data`, from a formula or a matrix."""
-    return from_columns(*design_columns(design, data, name), root_weights)
+    return from_columns(*design_columns(design, data, name, taken), root_weights)
 
 
 def design_columns(
-    design: Any, data: pd.DataFrame, name: str
+    design: Any, data: pd.DataFrame, name: str, taken: Taken | None = None
 ) -> tuple[str, Floats, tuple[str, ...], Evaluated | None]:
     """What `from_columns` takes."""
     if isinstance(design, str):
-        formula = evaluate(design, data)
+        formula = evaluate(design, data, taken=taken)
         return design.strip(), formula.matrix, formula.names, formula
     if isinstance(design, pd.Series):
         design = design.to_frame()

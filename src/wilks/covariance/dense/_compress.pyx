@@ -1,6 +1,7 @@
-"""Rotating the subjects of a pattern among themselves, so that few of them are left."""
+"""Rotating a subject's rows, and the subjects of a pattern, so that few of them are left."""
 
 from libc.math cimport sqrt
+from scipy.linalg.cython_lapack cimport dgeqr2, dorg2r
 
 import numpy as np
 
@@ -9,6 +10,47 @@ from wilks._compiled.linalg cimport add_scaled, copy, dot, scale
 
 # The columns of X have unit length over the whole data, so less than this is rounding error.
 cdef double NOISE = 1e-11
+
+
+def rotations(const double[:, :, ::1] spanned):
+    """For each pattern's columns (m, k), an orthonormal basis of ones and those that vary anywhere.
+
+    It is the Q of Householder's QR, or None if that would leave none of the m rows over.
+    """
+    cdef Py_ssize_t n_patterns = spanned.shape[0], g, i, c
+    cdef int m = <int>spanned.shape[1], k = 1, info
+    cdef Py_ssize_t[::1] kept = np.empty(spanned.shape[2] + 1, np.intp)
+    cdef double work_done = 0.0
+    for c in range(spanned.shape[2]):
+        kept[k] = c
+        k += varies(spanned, c)
+    if k >= m:
+        return None
+    turned = np.empty((n_patterns, k, m))
+    cdef double[:, :, ::1] out = turned
+    cdef double[::1] work = np.empty(2 * k)
+    with nogil:
+        for g in range(n_patterns):
+            for c in range(k):
+                for i in range(m):
+                    out[g, c, i] = spanned[g, i, kept[c]] if c else 1.0
+            dgeqr2(&m, &k, &out[g, 0, 0], &m, &work[0], &work[k], &info)
+            dorg2r(&m, &k, &k, &out[g, 0, 0], &m, &work[0], &work[k], &info)
+            spend(&work_done, 5000.0 + 20.0 * m * k * k)
+    return turned.mT
+
+
+cdef bint varies(const double[:, :, ::1] spanned, Py_ssize_t column) noexcept:
+    """Within any pattern, as a random intercept does not."""
+    cdef Py_ssize_t g, i
+    cdef double low, high
+    for g in range(spanned.shape[0]):
+        low = high = spanned[g, 0, column]
+        for i in range(spanned.shape[1]):
+            low, high = min(low, spanned[g, i, column]), max(high, spanned[g, i, column])
+        if high - low > 1e-12:
+            return True
+    return False
 
 
 def compress(

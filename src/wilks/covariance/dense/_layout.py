@@ -13,7 +13,7 @@ import numpy as np
 
 from wilks._arrays import Floats, Integers
 from wilks.covariance._triangles import triangle
-from wilks.covariance.dense._compress import compress
+from wilks.covariance.dense._compress import compress, rotations
 from wilks.covariance.dense._likelihood import Likelihood
 from wilks.covariance.dense._patterns import Bucket, View, buckets, leaders, run_bounds
 from wilks.covariance.dense._restricted import mean_can_single_out_a_subject, restricted_information
@@ -42,6 +42,10 @@ class Part(NamedTuple):
     z: Floats = np.zeros(0)  # (columns, m) for each pattern, if `has_columns`
     n_random: int = 0
     n_groups: int = 1
+
+
+# An extra entry keeps each array from being empty.
+_PADDING = Part(np.zeros(1, np.intp), np.zeros(1, np.intp), np.zeros(1), np.zeros(1), np.zeros(1))
 
 
 class Members(NamedTuple):
@@ -191,7 +195,7 @@ def _packed(pieces: Sequence[_Piece], width: int) -> tuple[Integers, Floats, Flo
     n = np.concatenate([piece.counts for piece in pieces])
     return (
         np.array([m, n, with_x, stored, *(lengths.cumsum(axis=1) - lengths)]),
-        np.concatenate([*(piece.x for piece in pieces), [0.0]]),
+        np.concatenate([*(piece.x for piece in pieces), _PADDING.values]),
         np.concatenate([piece.y for piece in pieces]),
     )
 
@@ -215,18 +219,11 @@ def _members(pieces: Sequence[_Piece], order: Integers) -> Members:
 
 
 def _joined(parts: Sequence[Part], order: Integers, model: Model) -> Part:
-    def joined(field: str) -> Any:
-        # The extra entry keeps the array from being empty.
-        return np.concatenate([*(getattr(part, field).ravel() for part in parts), [0]])
-
+    groups, occasions, values, kernels, z = (
+        np.concatenate(own, axis=None) for own in list(zip(*parts, _PADDING, strict=True))[:5]
+    )
     return Part(
-        joined("groups")[order],
-        joined("occasions"),
-        joined("values"),
-        joined("kernels"),
-        joined("z"),
-        model.n_random,
-        len(model.group_labels),
+        groups[order], occasions, values, kernels, z, model.n_random, len(model.group_labels)
     )
 
 
@@ -243,13 +240,14 @@ def _reduce(
     n_patterns, m = examples.shape
     groups = [view.groups(examples) for view in views]
     data, ones, pieces = columns[:, bucket.rows], np.ones((n_patterns, m, 1)), []
-    # Every model's Z, after a column of ones for compound symmetry.
-    every_z = [ones, *(z.reshape(n_patterns, m, -1) for model in loadings for z in model)]
-    spanned = _without_repeats(np.concatenate(every_z, axis=2))
     back: Any = 0
-    free = rotatable * max(m - spanned.shape[2], 0)
-    if free:
-        turn = np.linalg.qr(spanned)[0]
+    free, turn = 0, None
+    if rotatable:
+        # The span of every model's Z, and of the ones of compound symmetry.
+        every_z = [ones, *(z.reshape(n_patterns, m, -1) for model in loadings for z in model)]
+        turn = rotations(np.ascontiguousarray(np.concatenate(every_z, axis=2)))
+    if turn is not None:
+        free = m - turn.shape[2]
         each = turn[bucket.pattern_of] if n_patterns > 1 else turn
         leading = data.transpose(1, 0, 2) @ each
         rest = data - (leading @ each.mT).transpose(1, 0, 2)
@@ -298,13 +296,6 @@ def _reduce(
 def has_columns(model: Model) -> bool:
     """Whether each term has one level in a subject. Unless rows rotate, a `Part` then keeps Z."""
     return all(term.codes is None for term in model.terms)
-
-
-def _without_repeats(spanned: Floats) -> Floats:
-    """Drop columns that are constant, like the first, as every random intercept is."""
-    kept = (spanned.max(axis=1) - spanned.min(axis=1)).max(axis=0) > 1e-12
-    kept[0] = True
-    return spanned.compress(kept, axis=2)
 
 
 def kernels_of(loadings: Sequence[Floats], shape: tuple[int, int, int, int]) -> Floats:

@@ -1,7 +1,9 @@
 """Checking the caller's table, and making a study of it."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce, wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -10,10 +12,10 @@ import pandas as pd
 
 from wilks._arguments import choice
 from wilks._arrays import Booleans, Floats
-from wilks._design import read_design
-from wilks._design.formula import evaluate, substitute
+from wilks._design import Design, read_design
+from wilks._design.formula import Taken, evaluate, substitute
 from wilks._design.frames import from_polars
-from wilks._design.labels import MissingValueError, as_floats, find_label, gaps_in
+from wilks._design.labels import MissingValueError, as_floats, find_label, gaps_in, values_of
 from wilks._design.quantities import without_offsets
 from wilks._structures.occasions import Occasions, read_axis
 from wilks._text import listed
@@ -24,6 +26,7 @@ from wilks.covariance.model._study import Study, as_numbers, checked_residuals
 from wilks.covariance.model._table import Table
 
 MOST_ROWS = 100_000_000
+_LEADING_ONE = re.compile(r"^\s*1\s*\+")
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
@@ -99,34 +102,35 @@ def read_study(
     ]
     names = list(dict.fromkeys([*responses, *needed]))
     _require_distinct(names, data.columns)
-    kept = ~reduce(np.logical_or, [pd.isna(data[name].array) for name in responses])
+    every_row = {name: data[name] for name in names}
+    kept = ~reduce(np.logical_or, [pd.isna(values_of(every_row[name])) for name in responses])
     if not np.count_nonzero(kept):
         raise ValueError(f"No row has a value of {left!r}, so there is nothing to fit.")
     incomplete = _incomplete_rows(data, kept, needed, known) if drops else None
     if incomplete is not None:
         kept &= ~incomplete
     complete = data if kept.all() else data[kept]
-    used = Table.of(complete, names)
-    y = _read_response(left, complete, responses, names)
+    taken = every_row if complete is data else {name: complete[name] for name in names}
+    used = Table.of(taken, complete.index)
+    y = _read_response(left, taken, responses)
     root_weights, weight_source = None, None
     if weighting is not None:
         values, weight_source = weighting.read(used.frame, kept)
         root_weights = roots_of(values, used.index)
     shifts = [own.read(used.frame, kept) for own in offsets]
     shift = np.sum([values for values, _ in shifts], axis=0) if shifts else None
-    texts = dict.fromkeys([mean, *(bar.effects for bar in bars)])
-    designs = {text: read_design(text, complete, root_weights=root_weights) for text in texts}
+    designs = _read_designs([mean, *(bar.effects for bar in bars)], complete, root_weights, taken)
     residuals = checked_residuals(left, y, shift, designs[mean], used.index)
     groupings = Groupings(used)
     top = groupings.outermost(bar.grouping for bar in every_bar) if subject is None else (subject,)
     subjects = groupings.codes(top) if top else np.arange(len(y))
     for name in times:
-        if complete[name].dtype.kind == "f" and (wild := np.isinf(as_floats(complete[name]))).any():
+        if taken[name].dtype.kind == "f" and (wild := np.isinf(as_floats(taken[name]))).any():
             raise ValueError(
                 f"The time {name!r} is infinite in row {listed(used.index[wild])}. Correct it, or "
                 "drop those rows."
             )
-    axes = [read_axis(data[name], kept) for name in times]
+    axes = [read_axis(every_row[name], kept) for name in times]
     return Study(
         formula=f"{left} ~ {right}" if bars else formula.strip(),
         response=left,
@@ -150,6 +154,23 @@ def read_study(
         offset_sources=tuple(source for _, source in shifts),
         weight_source=weight_source,
     )
+
+
+def _read_designs(
+    texts: list[str], data: pd.DataFrame, root_weights: Floats | None, taken: Taken
+) -> dict[str, Design]:
+    """By text. A random term often repeats the mean, with or without its implied intercept."""
+    designs: dict[str, Design] = {}
+    read: dict[str, Design] = {}
+    for text in dict.fromkeys(texts):
+        terms = _LEADING_ONE.sub("", text).strip()
+        if terms in read:
+            designs[text] = replace(read[terms], label=text.strip())
+        else:
+            designs[text] = read[terms] = read_design(
+                text, data, root_weights=root_weights, taken=taken
+            )
+    return designs
 
 
 def _read_formula(formula: Any, columns: list[Hashable]) -> tuple[str, str, tuple[Bar, ...]]:
@@ -218,13 +239,12 @@ def _incomplete_rows(
     return incomplete
 
 
-def _read_response(
-    text: str, data: pd.DataFrame, columns: list[Hashable], names: list[Hashable]
-) -> Floats:
-    numbers = {name: as_numbers(data[name]) for name in columns}
-    if substitute(text, names)[0] == "_column0_":
+def _read_response(text: str, taken: Taken, columns: list[Hashable]) -> Floats:
+    numbers = {name: as_numbers(taken[name]) for name in columns}
+    if substitute(text, taken)[0] == "_column0_":
         return numbers[columns[0]]
-    matrix = evaluate(f"I({text})", pd.DataFrame(numbers, data.index), intercept=False).matrix
+    table = pd.DataFrame(numbers, taken[columns[0]].index)
+    matrix = evaluate(f"I({text})", table, intercept=False).matrix
     if matrix.shape[1] != 1:
         raise ValueError(f"The response {text!r} must be one column, not {matrix.shape[1]}.")
     return matrix[:, 0]

@@ -1,6 +1,6 @@
 """A copy of the columns that a study uses. Most fits never need it as a DataFrame."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,8 +17,8 @@ class Table:
     index: pd.Index
 
     @classmethod
-    def of(cls, data: pd.DataFrame, names: Sequence[Hashable]) -> "Table":
-        return cls({name: values_of(data[name]).copy() for name in names}, data.index)
+    def of(cls, columns: Mapping[Hashable, pd.Series], index: pd.Index) -> "Table":
+        return cls({name: values_of(column).copy() for name, column in columns.items()}, index)
 
     def column(self, name: Hashable) -> pd.Series:
         values = self.arrays[name]
