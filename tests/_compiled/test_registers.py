@@ -51,3 +51,16 @@ def test_a_sweep_gives_the_textbook_sums(n, k, weighted, d, diagonal):
     expected = np.column_stack([shares.sum(axis=1), linear, products[:, rows, columns]])
     assert loglik == pytest.approx(frequency[:n] @ logsumexp(logs, axis=0), rel=1e-12)
     np.testing.assert_allclose(sums[:, : expected.shape[1]], expected, rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.skipif(WIDTH != 8, reason="the other tests run in the narrow shape")
+def test_limits_in_correlated_columns_fit_alike_in_the_narrow_shape():
+    code = (
+        "from wilks import datasets, mixture;"
+        "x = datasets.faithful().clip(lower=2, upper=85);"
+        "loglik = mixture.fit(x, 2, bounds=(2, 85)).loglik"
+    )
+    target = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
+    narrow = subprocess.check_output([sys.executable, "-c", f"{code}; print(loglik)"], env=target)
+    exec(code, here := {})
+    assert float(narrow) == pytest.approx(here["loglik"], abs=1e-4)

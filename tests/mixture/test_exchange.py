@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from sklearn.mixture import GaussianMixture
 
+import wilks
 from tests.mixture import naive
 from wilks import mixture
 from wilks.mixture import _solve
@@ -52,9 +54,41 @@ def test_clear_groups_reach_the_same_maximum(monkeypatch, options):
     assert usual.constraint_binds == grown.constraint_binds
 
 
-@pytest.mark.parametrize("k", [K - 1, K + 1])
-def test_a_wrong_number_of_groups_is_left_to_growth(k):
-    assert exchanged(groups(1), k) is None
+def overlapping(seed, n=500):
+    rng = np.random.default_rng(seed)
+    return 2 * rng.normal(size=(12, 2))[rng.integers(12, size=n)] + rng.standard_t(8, (n, 2))
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"), [("VVV", "full"), ("VII", "spherical"), ("EEE", "tied")]
+)
+def test_overlapping_groups_are_fitted_as_well_as_by_ten_starts_from_k_means(model, kind):
+    x = overlapping(0)
+    fit = mixture.fit(x, K, covariance=model)
+    peer = GaussianMixture(K, covariance_type=kind, n_init=10, random_state=0).fit(x)
+    assert fit._solution.is_quick
+    assert fit.converged
+    assert fit.loglik > len(x) * peer.score(x)
+
+
+def test_more_starts_than_the_default_never_find_less():
+    x = overlapping(1, 200)
+    usual, more = (mixture.fit(x, 7, covariance="EII", n_starts=n) for n in (None, 33))
+    assert more.loglik > usual.loglik - 0.011
+
+
+def test_a_test_searches_a_quick_null_in_full():
+    x = overlapping(2, 200)
+    null, alternative = (mixture.fit(x, k, covariance="EII") for k in (7, 8))
+    direct = mixture.lrt(x, 7, covariance="EII", n_boot=1, rng=0)
+    assert null._solution.is_quick
+    assert direct.null.loglik > null.loglik - 0.011
+    two_steps = wilks.lrt(null, alternative, n_boot=1, rng=0)
+    assert two_steps.statistic == pytest.approx(direct.statistic, abs=0.03)
+
+
+def test_overlapping_groups_in_many_columns_are_left_to_growth():
+    assert exchanged(np.random.default_rng(0).normal(size=(400, 21)), K, covariance="VII") is None
 
 
 def test_the_order_of_rows_and_columns_changes_nothing():
@@ -66,9 +100,10 @@ def test_the_order_of_rows_and_columns_changes_nothing():
 
 def test_a_far_row_outside_the_sample_of_long_data_is_noticed():
     x = groups(3, 45_000)
-    assert exchanged(x, K, covariance="VII") is not None
+    assert not exchanged(x, K, covariance="VII").is_quick
     x[20_001] = 1e4
-    assert exchanged(x, K, covariance="VII") is None
+    weights = exchanged(x, K, covariance="VII").parameters.weights
+    assert weights.min() * len(x) == pytest.approx(1)
 
 
 def test_a_number_of_starts_is_obeyed():
@@ -79,7 +114,7 @@ def test_a_merge_loses_what_the_pair_gains_on_its_own_rows():
     near = naive.clusters(400, 3, 2, gap=6)
     fit = mixture.fit(np.vstack([near, naive.clusters(200, 3, 1) + 100]), 3)
     family, search = fit._settings.search(fit._sample, 4, 1)
-    moves = Moves(search, fit._sample.rows())
+    moves = Moves(search, fit._sample.rows(), 1_000)
     moves.survey(family.pack(*fit._solution.parameters))
     gap = mixture.fit(near, 2).loglik - mixture.fit(near, 1).loglik
     assert moves.merges(np.array([[0, 1]], np.intp))[1] == pytest.approx([gap], abs=1e-2)

@@ -18,6 +18,7 @@ from wilks.mixture.data._sample import Sample
 _ENOUGH_STARTS, _ENOUGH_SHARE = 4, 0.75
 # Smaller models have few maxima. Discrete columns have more of them for their parameters.
 _MANY_PARAMETERS, _MANY_DISCRETE_PARAMETERS = 50, 30
+_SAME = 0.01  # in log-likelihood
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -33,6 +34,7 @@ class Solution:
     n_finished: int
     n_at_optimum: int
     singular: bool
+    is_quick: bool = False  # whether it skipped the smaller fits, though its groups are not clear
 
     @property
     def merit(self) -> tuple[bool, float]:
@@ -67,14 +69,17 @@ class Solver:
             yield solution
 
     def exchanged(self, k: int, tick: Callable[[], object]) -> Solution | None:
-        """The fit of k components without the smaller ones, where that leaves no doubt."""
+        """The fit of k components without the smaller ones, where that search suits."""
         if not suits_exchange(self._sample, self._settings, k):
             return None
         exchange = Exchange(self._sample, self._settings, k, self._workers, tick)
         if (start := exchange.run()) is None:
             return None
         found = self._continued(start)
-        return None if found.singular else replace(found, n_starts=exchange.n_starts)
+        found = replace(found, n_starts=exchange.n_starts, is_quick=not exchange.is_clear)
+        if found.is_quick:
+            found = replace(found, n_finished=exchange.n_rounds, n_at_optimum=exchange.n_at_top)
+        return None if found.singular else found
 
     def _continued(self, start: Parameters) -> Solution:
         """The end of an earlier run, taken to the full tolerance."""
@@ -178,27 +183,34 @@ def solve_checked(
     workers: Workers | None = None,
     advance: Callable[[int], object] = lambda _: None,
     for_test: bool = False,
+    thorough: bool = False,
 ) -> list[Solution]:
     """The maximum for k components, after any smaller ones that its search needed.
 
     `start` is the only start, unless the settings ask for a number of them. `for_test` gives
-    the full search to the null, of k - 1, and grows k from it.
+    the full search to the null, of k - 1, and grows k from it. `thorough` does not settle for a
+    quick fit.
     """
     if reason := settings.obstacle(sample, k):
         raise ValueError(reason)
     solver, solutions = Solver(sample, settings, k, workers), []
-    if start is None and not for_test and (direct := solver.exchanged(k, lambda: advance(0))):
+    size, direct = k - for_test, None
+    if start is None and (settings.n_starts or math.inf) > settings.block.n_starts(size, False):
+        direct = solver.exchanged(size, lambda: advance(0))
+    if direct and settings.n_starts is None and not (for_test or (thorough and direct.is_quick)):
         advance(k)
         return [direct]
     if start is not None and (settings.n_starts is None or k == 1):
         solutions.append(solver.solve(None, given=[start]))
         advance(k)
     else:
-        for solution in solver.chain(k - for_test, [] if start is None else [start]):
+        for solution in solver.chain(size, [] if start is None else [start]):
             solutions.append(solution)
             advance(1)
         if len(solutions) > 1:
             solutions[-1] = solver.regrown(solutions[-1], solutions[-2], lambda: advance(0))
+        if direct and direct.objective > solutions[-1].objective + _SAME:
+            solutions[-1] = replace(direct, is_quick=False)
         if for_test:
             solutions.append(solver.alternative_to(solutions[-1]))
             advance(1)

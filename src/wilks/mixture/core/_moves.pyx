@@ -9,11 +9,11 @@ from libc.string cimport memset
 
 import numpy as np
 
-from wilks._compiled.linalg cimport copy
+from wilks._compiled.linalg cimport copy, scale
 from wilks.mixture.core._em cimport Run, is_singular
-from wilks.mixture.core._family cimport COST, WEIGHT, Family, Starts
+from wilks.mixture.core._family cimport COST, ROUGH, WEIGHT, Family, Starts, sum_shares
 from wilks.mixture.core._neighbourhoods cimport Neighbourhood, Neighbourhoods
-from wilks.mixture.core._rows cimport Rows
+from wilks.mixture.core._rows cimport Rows, empty_rows
 from wilks.mixture.core._search cimport Search
 
 cdef enum:
@@ -21,33 +21,39 @@ cdef enum:
     SPLIT_PASSES = 6
 
 cdef double SPLIT_TOLERANCE = 0.05
+# A move is only judged on these rows, and so can do with fewer than a start.
+cdef double NEGLIGIBLE = 0.02
 
 
 cdef class Moves:
-    """It works in the runs of `search`, on `rows` or on the sample that screens long data."""
+    """It works in the runs of `search`, on a sample of the `rows` if they are well over `enough`."""
 
     cdef Search search
     cdef Family family
     cdef Neighbourhoods parts
-    cdef Rows rows
+    cdef Rows rows, sample
 
-    def __init__(self, Search search, Rows rows):
+    def __init__(self, Search search, Rows rows, Py_ssize_t enough):
         self.search, self.family, self.parts = search, search.family, search.neighbourhoods
-        search.expect_rows(rows.table.n, rows.table.d)
-        self.rows = rows
-        if search.sample is not None:
-            search.sample.thin(&rows.table)
-            rows = search.sample
-        self.family.load(rows.table)
+        self.rows = self.sample = rows
+        if rows.table.n > 1.5 * enough:
+            self.sample = empty_rows(enough, rows.table.d, True)
+            self.sample.thin(&rows.table)
+        self.family.load(rows.table if self.sample is rows else self.sample.unweighted())
         self.parts.reset()
+        self.parts.negligible = NEGLIGIBLE
+        search.take_care(ROUGH)
+
+    @property
+    def total(self):
+        """Of the frequencies of the rows in use."""
+        return self.family.rows.total
 
     def use_all_rows(self):
-        """Leave any sample. Returns how many times more the rows now count."""
+        """Leave any sample."""
         self.parts.visit(NULL)
-        cdef double before = self.family.rows.total
         self.family.load(self.rows.table)
         self.parts.reset()
-        return self.rows.table.total / before
 
     def climb(
         self, const double[:, ::1] start, Py_ssize_t passes, double tolerance,
@@ -171,12 +177,19 @@ cdef class Moves:
     cdef bint visit(self, Py_ssize_t i, Py_ssize_t j) except -1 nogil:
         """Put the family to work on the rows of components i and j. False if they have none."""
         cdef Neighbourhood* part = self.parts.neighbourhoods
+        cdef const double* base = self.parts.base
+        cdef Py_ssize_t record = self.family.record
+        cdef double weight, gathered
         self.parts.visit(NULL)
         memset(part.members, 0, self.parts.k)
         part.members[i] = part.members[j] = True
         part.k, part.offset, self.parts.used = 1 + (i != j), 0.0, 0
         if not self.parts.gather(part):
             return False
+        # The rows that were left out would otherwise count against every refit.
+        weight = base[i * record + WEIGHT] + (base[j * record + WEIGHT] if i != j else 0.0)
+        gathered = max(sum_shares(part.rows.frequency, part.rows.n), 1e-300)
+        scale(part.rows.frequency, weight * part.rows.total / gathered, part.rows.n, part.rows.frequency)
         self.parts.visit(part)
         return True
 

@@ -26,6 +26,9 @@ cdef class Neighbourhoods:
     cdef double* shares
     cdef double* weights
     cdef double* free
+    cdef double* sizes
+    cdef Py_ssize_t* chosen
+    cdef double negligible  # a responsibility this near to zero or one is rounded
 
     cdef int survey(self, const double* base, Py_ssize_t k, double objective) except -1 nogil
     cdef int measure_overlaps(self) except -1 nogil

@@ -5,11 +5,11 @@ overlap it, so the start is screened on those alone: its neighbourhood. Each row
 responsibility to them, which is the partial EM of Ueda, Nakano, Ghahramani and Hinton (2000).
 """
 
-from libc.string cimport memcmp, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from wilks._compiled.linalg cimport add_scaled, copy, dot
-from wilks.mixture.core._family cimport COST, TILE, WEIGHT
-from wilks.mixture.core._rows cimport copy_row, padded
+from wilks.mixture.core._family cimport COST, TILE, WEIGHT, sum_shares
+from wilks.mixture.core._rows cimport padded
 
 cdef enum:
     # Each row is stored at most this many times, and fewer where that takes over 32 MB.
@@ -18,8 +18,8 @@ cdef enum:
 
 # Two components overlap if they share more than this part of the smaller one's rows.
 cdef double OVERLAP = 0.004
-# A responsibility this near to zero or one is rounded.
 cdef double NEGLIGIBLE = 1e-3
+cdef double ABSENT = 1e-6  # rows
 # A neighbourhood that leaves more of the work than this is not worth having.
 cdef double MOST_WORK = 0.7
 
@@ -27,7 +27,8 @@ cdef double MOST_WORK = 0.7
 cdef class Neighbourhoods:
     def __init__(self, Family family):
         cdef Py_ssize_t k = family.capacity, j
-        self.family, self.memory = family, Arena()
+        self.family, self.memory, self.negligible = family, Arena(), NEGLIGIBLE
+        self.sizes = self.memory.take(k)
         self.base = self.memory.take(k * family.record)
         self.spare = self.memory.take(k * family.record)
         self.overlaps = self.memory.take(k * k)
@@ -77,6 +78,7 @@ cdef class Neighbourhoods:
                 self.room += padded(1) * (d + 1) * self.family.capacity
                 self.shares = self.storage.take(n * self.family.capacity)
                 self.weights, self.free = self.storage.take(n), self.storage.take(self.room)
+                self.chosen = <Py_ssize_t*>self.storage.take(2 * n + 2)
         memset(self.overlaps, 0, k * k * sizeof(double))
         while first < n:
             self.family.log_densities(self.base, k, first)
@@ -84,24 +86,35 @@ cdef class Neighbourhoods:
             for j in range(k):
                 copy(tile + j * TILE, count, self.shares + j * n + first)
                 for i in range(count if self.whole.frequency else 0):
-                    if self.whole.frequency[first + i]:
-                        self.shares[j * n + first + i] /= self.whole.frequency[first + i]
-                for m in range(j):
-                    self.overlaps[j * k + m] += dot(self.shares + j * n + first, tile + m * TILE, count)
+                    self.shares[j * n + first + i] /= max(self.whole.frequency[first + i], 1e-300)
+                self.sizes[j] = sum_shares(tile + j * TILE, count)
+                # The rows come sorted, so most components are absent from most tiles.
+                for m in range(j if self.sizes[j] > ABSENT else 0):
+                    if self.sizes[m] > ABSENT:
+                        self.overlaps[j * k + m] += dot(self.shares + j * n + first, tile + m * TILE, count)
             first += TILE
         return 0
 
     cdef bint gather(self, Neighbourhood* neighbourhood) noexcept nogil:
         """Copy a neighbourhood's rows, if there is room. Those wholly its own come first, for speed."""
-        cdef Py_ssize_t n = self.whole.n, d = self.whole.d, count = 0, own = 0, shared, stride, i, j
+        cdef Py_ssize_t n = self.whole.n, d = self.whole.d, count = 0, own = 0, stride, i, j, c
         cdef double* x = self.free + self.used
-        memset(self.weights, 0, n * sizeof(double))
+        cdef double* weights = self.weights
+        cdef Py_ssize_t* chosen = self.chosen
+        cdef Py_ssize_t* shared = self.chosen + n + 1
+        cdef double low = self.negligible, high = 1.0 - low
+        memset(weights, 0, n * sizeof(double))
         for j in range(self.k):
             if neighbourhood.members[j]:
-                add_scaled(self.shares + j * n, 1.0, n, self.weights)
+                add_scaled(self.shares + j * n, 1.0, n, weights)
+        # Neither loop branches, since the CPU could not guess which way.
         for i in range(n):
-            count += self.weights[i] > NEGLIGIBLE
-            own += self.weights[i] > 1.0 - NEGLIGIBLE
+            chosen[count] = i
+            count += weights[i] > low
+        for i in range(count):
+            chosen[own] = shared[i - own] = chosen[i]
+            own += weights[chosen[own]] > high
+        memcpy(chosen + own, shared, (count - own) * sizeof(Py_ssize_t))
         stride = padded(count)
         if not count or self.used + stride * (d + 1) > self.room:
             return False
@@ -110,19 +123,13 @@ cdef class Neighbourhoods:
         # With the whole total, weights and sizes keep their meaning.
         neighbourhood.rows = RowSpan(x, x + d * stride, count, d, stride, self.whole.total, self.whole.responses)
         neighbourhood.label = self.family.new_label(1 + (neighbourhood - self.neighbourhoods))
-        own, shared = 0, own
-        for i in range(n):
-            if self.weights[i] > 1.0 - NEGLIGIBLE:
-                j, own = own, own + 1
-                neighbourhood.rows.frequency[j] = 1.0
-            elif self.weights[i] > NEGLIGIBLE:
-                j, shared = shared, shared + 1
-                neighbourhood.rows.frequency[j] = self.weights[i]
-            else:
-                continue
-            if self.whole.frequency:
-                neighbourhood.rows.frequency[j] *= self.whole.frequency[i]
-            copy_row(&self.whole, i, &neighbourhood.rows, j)
+        for c in range(d):
+            for i in range(count):
+                x[c * stride + i] = self.whole.x[c * self.whole.stride + chosen[i]]
+        for i in range(count):
+            x[d * stride + i] = (1.0 if i < own else weights[chosen[i]]) * (
+                self.whole.frequency[chosen[i]] if self.whole.frequency else 1.0
+            )
         return True
 
     cdef const Neighbourhood* locate(self, Py_ssize_t parent, double* start) noexcept nogil:

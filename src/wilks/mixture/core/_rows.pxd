@@ -43,6 +43,7 @@ cdef class Rows:
     cdef Py_ssize_t n_slots
 
     cdef bint collapse(self, const RowSpan* source, int64_t* places=*) except -1 nogil
+    cdef RowSpan unweighted(self) noexcept nogil
     cdef void thin(self, const RowSpan* source) noexcept nogil
 
 

@@ -80,6 +80,13 @@ cdef class Rows:
                 places[i] = row
         return True
 
+    cdef RowSpan unweighted(self) noexcept nogil:
+        """The result of `thin`, without its frequencies if they are all one."""
+        cdef RowSpan rows = self.table
+        if rows.total == rows.n:
+            rows.frequency = NULL
+        return rows
+
     cdef void thin(self, const RowSpan* source) noexcept nogil:
         """Fill up with one observation from each equal stretch of those in `source`.
 

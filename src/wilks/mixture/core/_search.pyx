@@ -270,16 +270,13 @@ cdef class Search:
     ) except -1 nogil:
         """Search for k + 1 components, from a fit of k and from `n_given` other starts."""
         cdef Py_ssize_t i, size = (k + 1) * self.family.record
-        cdef RowSpan every_row = self.family.rows, some_rows
+        cdef RowSpan every_row = self.family.rows
         self.n_runs = self.n_started = 0
         self.neighbourhoods.reset()
         self.take_care(ROUGH if self.screens_roughly else EXACT)
         if n_starts and every_row.n > 2 * MOST_ROWS_SCREENED:
             self.sample.thin(&every_row)
-            some_rows = self.sample.table
-            if some_rows.total == some_rows.n:
-                some_rows.frequency = NULL
-            self.family.load(some_rows)
+            self.family.load(self.sample.unweighted())
             self.screen(base, k, n_starts)
             self.race()
             self.advance(self.n_runs, self.max_iter, self.loose_tol)

@@ -79,8 +79,8 @@ class ComponentTest:
 
 
 def searched(null: Solved) -> Solution:
-    """The null's maximum. A poor one from `init` would pass for evidence against the null."""
-    if not null._from_init:
+    """The null's maximum. A poor one would pass for evidence against the null."""
+    if not (null._from_init or null._solution.is_quick):
         return null._solution
     settings = replace(null._settings, max_iter=max(null._settings.max_iter, MAX_ITER))
-    return better(solve_checked(null._sample, settings, null.k)[-1], null._solution)
+    return better(solve_checked(null._sample, settings, null.k, thorough=True)[-1], null._solution)

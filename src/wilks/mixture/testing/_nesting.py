@@ -153,10 +153,11 @@ def _relate_like_models(
 
 
 def _gain_over_searched(null: Solved, alternative: Solved) -> float | None:
-    """The statistic, if the null's own log-likelihood cannot be trusted to give it."""
-    if not null._from_init:
+    """The statistic, if the fits' own log-likelihoods cannot be trusted to give it."""
+    is_quick = alternative._solution.is_quick
+    if not (null._from_init or null._solution.is_quick or is_quick):
         return None
-    gain = alternative.loglik - searched(null).loglik
+    gain = (searched(alternative) if is_quick else alternative).loglik - searched(null).loglik
     if gain < -_LOGLIK_TOLERANCE:
         raise ValueError(
             "A full search takes the null above the alternative, which contains it, so the "

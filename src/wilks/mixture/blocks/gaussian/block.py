@@ -108,8 +108,7 @@ class GaussianBlock(Block):
     def shortcut(
         self, family: Any, sample: Sample, workers: Workers | None, *, rough: bool
     ) -> Shortcut:
-        diagonal = models.is_diagonal(self.model)
-        return natural_shortcut(family, diagonal, workers, rough=rough, has_gaps=sample.incomplete)
+        return natural_shortcut(family, workers, rough=rough, has_gaps=sample.incomplete)
 
     def starts(self, family: Any, sample: Sample, options: Options) -> Starts:
         return GaussianStarts(family, options.seed, sample.column_order)

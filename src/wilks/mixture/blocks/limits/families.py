@@ -88,7 +88,7 @@ class _LimitedBlock:
         diagonal = is_diagonal(self._block.model)
         limits = self._ends, self._cuts, tails_kernel().address if diagonal else 0
         return natural_shortcut(
-            family.starter, diagonal, workers, rough=rough, has_gaps=sample.incomplete, limits=limits
+            family.starter, workers, rough=rough, has_gaps=sample.incomplete, limits=limits
         )
 
     def starts(self, family: Any, sample: Sample, options: Options) -> Starts:

@@ -14,8 +14,9 @@ cdef struct Hidden:
 cdef struct Table:
     # The features are 1, the columns, an indicator for each of `hidden`, and then the products.
     Py_ssize_t edition  # of the rows that it was made from
-    bint usable, has_singles, weighted
+    bint usable, weighted, has_products
     Py_ssize_t n, n_padded, stride, n_hidden, n_linear, p
+    Py_ssize_t n_singles  # how many of the doubles have been rounded so far
     Hidden* hidden
     double* totals
     double* mean_squares  # of each column
@@ -30,7 +31,7 @@ cdef class Features(Family):
     cdef Table* tables
     cdef Table* table
     cdef Py_ssize_t n_columns, n_used
-    cdef bint diagonal, hides, single
+    cdef bint diagonal, equal, hides, single
     cdef const double[:, ::1] ends
     cdef Sweep single_kernel
     cdef double* logs  # of 1, 2 and so on

@@ -10,11 +10,5 @@ class Shape(IntFlag):
 
 class Features(Family):
     def __init__(
-        self,
-        kernels: tuple[int, int],
-        d: int,
-        capacity: int,
-        diagonal: bool,
-        ends: Floats | None,
-        workers: Workers | None,
+        self, normal: Family, kernels: tuple[int, int], ends: Floats | None, workers: Workers | None
     ) -> None: ...

@@ -10,6 +10,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
 from wilks._compiled.linalg cimport copy, dot
+from wilks.mixture.blocks.gaussian._steps cimport Gaussian
 from wilks.mixture.blocks.limits._limited cimport INSIDE, place_of
 from wilks.mixture.core._rows cimport copy_row, padded
 
@@ -32,11 +33,13 @@ cdef class Features(Family):
     the limits, and None if no value is hidden.
     """
 
-    def __init__(self, kernels, Py_ssize_t d, Py_ssize_t capacity, bint diagonal, ends, workers):
+    def __init__(self, Gaussian normal, kernels, ends, workers):
         cdef size_t single_kernel = kernels[1]
-        self.n_columns, self.capacity, self.diagonal = d, capacity, diagonal
+        cdef Py_ssize_t d = normal.d, capacity = normal.capacity
+        self.n_columns, self.capacity = d, capacity
+        self.diagonal, self.equal = normal.shapes.diagonal, normal.shapes.equal
         self.ends, self.hides, self.single_kernel = ends, ends is not None, <Sweep>single_kernel
-        most = 1 + d + 3 * d * (self.hides and diagonal) + count_products(d, diagonal)
+        most = 1 + d + 3 * d * (self.hides and self.diagonal) + count_products(d, self.diagonal)
         self.n_sums = self.record = round_up(most, GROUP)
         self.allocate(kernels[0], 0, workers)
         # Not from the arena, which may be gone before the blocks are freed.
@@ -66,10 +69,11 @@ cdef class Features(Family):
 
     cdef int build(self, const RowSpan* rows, Table* table) except -1 nogil:
         cdef Py_ssize_t d = self.n_columns, n_products = count_products(d, self.diagonal)
-        cdef Py_ssize_t n_values, n_rest = 0, i
+        cdef Py_ssize_t n_stored, n_values, n_rest = 0, i, f, first
         cdef size_t size
-        table.usable = table.has_singles = False
-        if rows.n * (1 + d + n_products) > MOST_VALUES:
+        table.usable, table.n_singles = False, 0
+        table.has_products = rows.n * (1 + d + n_products) <= MOST_VALUES
+        if not (table.has_products or self.equal and rows.n * (1 + d) <= MOST_VALUES):
             return 0
         table.n_hidden = self.survey(rows, table.hidden) if self.hides and self.diagonal else 0
         for i in range(rows.n if self.hides and not self.diagonal else 0):
@@ -81,7 +85,9 @@ cdef class Features(Family):
         table.p, table.n_padded = table.n_linear + n_products, round_up(table.n, STEP)
         # An odd number of cache lines spreads the features over the cache's sets.
         table.stride = table.n_padded + 16
-        n_values = (1 + round_up(table.p, GROUP)) * table.stride
+        # Products that are not kept need one place, in which to be added up.
+        n_stored = table.p if table.has_products else table.n_linear + 1
+        n_values = (1 + round_up(n_stored, GROUP)) * table.stride
         size = sizeof(double) * (3 * n_values // 2 + (d + 1) * padded(n_rest) + table.p + d + 8)
         if size > table.room:
             free(table.block)
@@ -97,7 +103,10 @@ cdef class Features(Family):
         )
         table.totals = table.rest.x + (d + 1) * table.rest.stride
         table.mean_squares = table.totals + table.p
-        memset(table.doubles, 0, n_values * sizeof(double))
+        for f in range(n_values // table.stride):
+            # Indicators and the features that fill a group start as zeros, and so does all padding.
+            first = 0 if 1 + d < f <= table.n_linear or f > n_stored else table.n
+            memset(table.doubles + f * table.stride + first, 0, (table.stride - first) * sizeof(double))
         for i in range(table.n):
             table.doubles[table.stride + i] = 1.0
         if n_rest:
@@ -162,14 +171,16 @@ cdef class Features(Family):
         """The squares, or the lower triangle by rows; and then every feature's total."""
         cdef Py_ssize_t d = self.n_columns, stride = table.stride, f = table.n_linear, a, b, i
         cdef double* features = table.doubles + stride
+        cdef double* out
         cdef const double* counts = table.doubles if table.weighted else features
         for a in range(table.n_linear):
             table.totals[a] = dot(counts, features + a * stride, table.n)
         for a in range(1, d + 1):
             for b in range(a if self.diagonal else 1, a + 1):
+                out = features + (f if table.has_products else table.n_linear) * stride
                 for i in range(table.n):
-                    features[f * stride + i] = features[a * stride + i] * features[b * stride + i]
-                table.totals[f] = dot(counts, features + f * stride, table.n)
+                    out[i] = features[a * stride + i] * features[b * stride + i]
+                table.totals[f] = dot(counts, out, table.n)
                 f += 1
             table.mean_squares[a - 1] = table.totals[f - 1] / table.totals[0]
 
@@ -178,12 +189,12 @@ cdef class Features(Family):
     ) except? -1 nogil:
         """Run the kernel on the first `n_used` features. With `single`, `slopes` holds floats."""
         cdef Table* table = self.table
-        cdef Py_ssize_t i
+        cdef Py_ssize_t needed = (1 + round_up(n_used, GROUP)) * table.stride, i
         cdef double loglik
-        if single and not table.has_singles:
-            for i in range((1 + round_up(table.p, GROUP)) * table.stride):
+        if single and table.n_singles < needed:
+            for i in range(table.n_singles if table.weighted else max(table.n_singles, table.stride), needed):
                 table.singles[i] = <float>table.doubles[i]
-            table.has_singles = True
+            table.n_singles = needed
         self.rows.n, self.n_used, self.single = table.n_padded, n_used, single
         loglik = self.sum_rows(slopes, m)
         # The padding has no features, so all its odds are one.

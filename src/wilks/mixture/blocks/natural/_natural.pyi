@@ -5,5 +5,10 @@ from wilks.mixture.core._family import Family, Shortcut
 
 class Natural(Shortcut):
     def __init__(
-        self, normal: Family, features: Features, nodes: Nodes | None, cuts: Floats | None, tails: int
+        self,
+        normal: Family,
+        features: Features,
+        nodes: Nodes | None,
+        cuts: Floats | None,
+        tails: int,
     ) -> None: ...

@@ -30,8 +30,8 @@ cdef struct Precision:
     double least_rows, least_share  # of any component, and of the reference
     double thinnest  # a new variance, over the mean square that it is found from
 
-# Errors in a row's log-density stay under a tenth of the tolerance that the precision serves.
-cdef Precision SINGLE = Precision(True, 2e3, 1e-2, 1e-2, 1e-3)
+# Errors in a row's log-density stay under the tolerance that the precision serves.
+cdef Precision SINGLE = Precision(True, 1e4, 1e-2, 1e-2, 2e-4)
 cdef Precision DOUBLE = Precision(False, 3e4, 1e-8, 1e-3, 1e-5)
 # Singles hold features, and their products with the smallest shares, between these mean squares.
 cdef double LEAST_SQUARE = 1e-16, MOST_SQUARE = 1e24
@@ -126,6 +126,8 @@ cdef inline double step(
     cdef const Precision* precision
     cdef const double* own
     cdef double* slopes
+    if not (equal or table.has_products):
+        return NAN
     if not (diagonal or equal) and k > 1 and table.p * table.n * (4 if single else 8) > MOST_BYTES * k:
         return NAN
     for j in range(k):

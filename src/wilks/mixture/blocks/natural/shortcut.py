@@ -13,7 +13,6 @@ from wilks.mixture.core._family import Family, Shortcut
 
 def natural_shortcut(
     normal: Family,
-    diagonal: bool,
     workers: Workers | None,
     *,
     rough: bool,
@@ -24,6 +23,6 @@ def natural_shortcut(
     kernels = feature_sweep(False).address, feature_sweep(True).address if rough else 0
     ends, cuts, tails = limits or (np.tile([-np.inf, np.inf], (normal.d, 1)), None, 0)
     hides = has_gaps or limits is not None
-    features = Features(kernels, normal.d, normal.capacity, diagonal, ends if hides else None, workers)
+    features = Features(normal, kernels, ends if hides else None, workers)
     nodes = Nodes(normal.capacity + 1, ends[0]) if rough and normal.d == 1 else None
     return Natural(normal, features, nodes, cuts, tails)
