@@ -133,6 +133,14 @@ def test_only_another_cpu_excuses_a_little_drift(last_bits, n_drifted, opens, tm
         run(uniforms, tmp_path / "run")
 
 
+@pytest.mark.parametrize(("n_far", "opens"), [(3, True), (40, False)])
+def test_a_few_other_maxima_on_another_cpu_are_replaced(n_far, opens, tmp_path):
+    run(uniforms, tmp_path / "run")
+    rewrite(tmp_path / "run", values=lambda x: x + 1e-12 + 0.3 * (np.arange(300) < n_far))
+    with contextlib.nullcontext() if opens else pytest.raises(ValueError, match=REFUSED):
+        np.testing.assert_array_equal(run(uniforms, tmp_path / "run", 400), uniforms(0, 0, 400))
+
+
 def test_a_setting_of_our_own_that_rarely_matters_is_found(tmp_path):
     @dataclass
     class Task:

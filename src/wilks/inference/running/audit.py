@@ -21,9 +21,10 @@ _N_PROBES = 6
 _EXTRA_SECONDS = 2.0
 _LONGEST_STRETCH = 1_024
 # Optimisers stop at slightly other points under other arithmetic, most of all where the likelihood
-# is flat. When sums of 8 lanes became sums of 4, up to 8% of a mixture test's replicates moved by
-# over _CLOSE standard deviations, and the furthest by 0.17.
-_CLOSE, _FAR, _MOST_DRIFTING = 1e-3, 0.5, 0.2
+# is flat. Up to 12% of a mixture test's replicates then move by over _CLOSE standard deviations,
+# and up to 2% by over _FAR, to another local maximum.
+_CLOSE, _MOST_DRIFTING = 1e-3, 0.2
+_FAR, _MOST_FAR = 0.5, 0.05
 _log = logging.getLogger("wilks")
 
 
@@ -31,17 +32,18 @@ def audit(saved: Checkpoint, recompute: Recompute) -> None:
     """Raise unless the stored replicates are this task's."""
     stored, then, now = np.flatnonzero(saved.done), saved.stored_anatomy, saved.anatomy
     rows = saved.values[stored].reshape(len(stored), -1)
-    tally, probes = _Agreement(saved, rows), stored[_telling(rows)]
-    tally.compare(recompute(probes))
     same_code = then is None or then.callers.matches(now.callers)
+    tally, probes = _Agreement(saved, rows, same_code), stored[_telling(rows)]
+    tally.compare(recompute(probes))
     comparable = then is not None and then.source == now.source
     unchanged = then is not None and comparable and then.own.matches(now.own)
     # On another CPU our own objects may differ in such things as a count of iterations.
-    if not same_code or (comparable and not unchanged and not tally.n_rounded):
+    has_changed = not same_code or (comparable and not unchanged and not tally.n_rounded)
+    if not (has_changed or unchanged):
+        _compare_for_a_while(tally, recompute, np.setdiff1d(stored, probes, assume_unique=True))
+    if has_changed or (tally.n_far and tally.n_rounded):
         _log.info("The task has changed, so all %d replicates are computed again", len(stored))
         tally.compare(recompute(stored), replace=True)
-    elif not unchanged:
-        _compare_for_a_while(tally, recompute, np.setdiff1d(stored, probes, assume_unique=True))
     tally.conclude()
 
 
@@ -54,25 +56,28 @@ def _telling(rows: Floats) -> Integers:
 
 
 class _Agreement:
-    """How many replicates came out again in every bit, nearly so, or after some drift."""
+    """How many replicates came out again in every bit, nearly so, after some drift, or far off."""
 
-    def __init__(self, saved: Checkpoint, rows: Floats) -> None:
-        self._saved = saved
+    def __init__(self, saved: Checkpoint, rows: Floats, same_code: bool) -> None:
+        self._saved, self._same_code = saved, same_code
         with np.errstate(over="ignore", invalid="ignore"):
             spreads = np.ma.masked_invalid(rows).std(axis=0).filled(0.0)
         self._spreads = np.where(np.isfinite(spreads), spreads, 0.0)
-        self.n_compared = self.n_rounded = self.n_drifted = 0
+        self.n_compared = self.n_rounded = self.n_drifted = self.n_far = 0
 
     def compare(self, chunks: Iterator[tuple[slice, Floats]], replace: bool = False) -> None:
         for span, fresh in chunks:
             old = self._saved.values[span]
-            if fresh.shape != old.shape or not self._within(_FAR, fresh, old).all():
+            if fresh.shape != old.shape:
                 raise self._refusal()
             close = self._within(_CLOSE, fresh, old)
             same = ((fresh == old) | (np.isnan(fresh) & np.isnan(old))).reshape(len(old), -1)
             self.n_compared += len(old)
             self.n_rounded += int((close & ~same.all(axis=1)).sum())
             self.n_drifted += int((~close).sum())
+            self.n_far += int((~self._within(_FAR, fresh, old)).sum())
+            if self.n_far > (2 + _MOST_FAR * self.n_compared if self._same_code else 0):
+                raise self._refusal()
             if replace:
                 self._saved.values[span] = fresh
 
