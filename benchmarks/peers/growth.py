@@ -76,6 +76,50 @@ def mixture_jobs(rows=500, columns=2, components=2):
     return jobs
 
 
+def block_jobs(rows=400, columns=3):
+    """Two components of each other kind, and what follows a fit."""
+    rng, x = np.random.default_rng(7), skewed_groups(rows, columns, 2)
+    table = pd.DataFrame(x).add_prefix("x")
+    items = (table > table.median()).mask(rng.random(x.shape) < 0.2, True).astype(int)
+    gapped = table.mask((rng.random(x.shape) < 0.05) & (np.arange(columns) > 0))
+    floors = table.quantile(0.05)
+    censored, bounds = table.clip(lower=floors, axis=1), {c: (floors[c], None) for c in table}
+    covariates = table.assign(age=rng.normal(size=rows), id=np.arange(rows) // 4)
+    regression = "x0 ~ " + " + ".join(table.columns[1:])
+    kinds = {
+        "gaps, VVI": (gapped, {"missing": "ignore", "covariance": "VVI"}),
+        "gaps, VVV": (gapped, {"missing": "ignore"}),
+        "limits, VVI": (censored, {"bounds": bounds, "covariance": "VVI"}),
+        "limits, VVV": (censored, {"bounds": bounds}),
+        "t": (table, {"family": "t"}),
+        "skew-t": (table, {"family": "skew-t"}),
+        "items": (items, {"family": "categorical"}),
+        "mixed columns": (table.join(items.astype(bool).add_prefix("is_")), {"covariance": "VVI"}),
+        "membership": (covariates.drop(columns="id"), {"membership": "~ age"}),
+        "regression": (regression, {"data": covariates}),
+        "growth": (regression, {"data": covariates, "subject": "id", "random": "~ 1"}),
+    }
+    calls = {}
+    for name, (data, options) in kinds.items():
+        calls[f"fit, {name}"] = partial(mixture.fit, data, 2, **options, n_jobs=1)
+        calls[f"lrt, {name}"] = partial(mixture.lrt, data, 1, **options, **FEW)
+    fit, classes = mixture.fit(table, 2), calls["fit, items"]()
+    return alone(
+        calls
+        | {
+            "standard errors": lambda: replace(fit).summary(),
+            "bootstrap, cases": partial(wilks.bootstrap, fit, kind="cases", **SIMULATED),
+            "bootstrap, own statistic": partial(
+                wilks.bootstrap, fit, statistic=lambda refit: refit.entropy, **SIMULATED
+            ),
+            "distal": partial(fit.distal, covariates["age"]),
+            "predictors": partial(fit.predictors, "~ age", covariates),
+            "goodness_of_fit": partial(classes.goodness_of_fit, **FEW),
+            "lrt_many": partial(mixture.lrt_many, table, **SIMULATED),
+        }
+    )
+
+
 def structure_jobs(subjects=300, visits=4):
     rng, (ids, when) = np.random.default_rng(7), np.indices((subjects, visits)).reshape(2, -1)
     y = rng.normal(size=(subjects, visits)).cumsum(axis=1).ravel()
@@ -229,6 +273,7 @@ def count_jobs(genes=10_000, samples=10):
 
 LARGER = {
     mixture_jobs: {"rows": 5_000, "columns": 20, "components": 20},
+    block_jobs: {"rows": 4_000, "columns": 30},
     structure_jobs: {"subjects": 3_000, "visits": 40},
     repeated_jobs: {"subjects": 2_000, "visits": 50, "covariates": 20},
     crossed_jobs: {"subjects": 400, "items": 200},
@@ -236,6 +281,7 @@ LARGER = {
     count_jobs: {"genes": 100_000, "samples": 100},
 }
 FAMILIES = {
+    "mixture": [mixture_jobs, block_jobs],
     "covariance": [structure_jobs, repeated_jobs, crossed_jobs, series_jobs],
     "counts": [count_jobs],
 }
