@@ -20,6 +20,7 @@ from wilks.counts.subjects._variances import Variances
 
 # Added to each count, only to report a finite fold change where the estimate is infinite.
 _PSEUDO_COUNT = 0.125
+_FEW_SAMPLES = 16
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -125,9 +126,24 @@ def lacks_dispersion(dispersions: Dispersions, fitted: Estimates) -> Booleans:
 def _describe_empty(
     batch: Batch, groups: Groups, contrasts: Floats, n_groups: int, workers: GeneWorkers
 ) -> list[Floats]:
+    examples, kinds = _by_pattern(batch, groups)
+    batch = batch.subset(examples)
     arrays = [new_blocks(len(batch), slots) for slots in (n_groups, len(contrasts))]
     batch.run(_empty.describe_empty, groups, [groups.as_rows(contrasts)], arrays, workers)
-    return [from_blocks(array, len(batch)) for array in arrays]
+    return [from_blocks(array, len(batch))[:, kinds] for array in arrays]
+
+
+def _by_pattern(batch: Batch, groups: Groups) -> tuple[Any, Any]:
+    """A gene for each pattern of groups without reads, and each gene's pattern.
+
+    Only where samples are few, so that many genes share one.
+    """
+    if len(groups.order) > _FEW_SAMPLES or batch.omitted is not None:
+        return slice(None), slice(None)
+    marks = np.empty(len(groups.order), np.int64)
+    marks[groups.order] = 1 << np.repeat(np.arange(len(groups.design)), np.diff(groups.bounds))
+    patterns = np.bitwise_or.reduce((batch.table.take(batch.rows).T > 0) * marks[:, None])
+    return np.unique(patterns, return_index=True, return_inverse=True)[1:]
 
 
 def _count_empty_levels(batch: Batch, groups: Groups, genes: Integers) -> Integers:

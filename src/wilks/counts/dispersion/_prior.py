@@ -49,9 +49,9 @@ class Prior:
     def blocks(self, places: Floats) -> Floats:
         """Each gene's centre and scale, widened by the error in `values`."""
         parts, bases = (slice(self.n_centres), slice(self.n_centres, None)), self.bases
-        centre, log_scale = (
-            _pieces.evaluate(self.values[part] @ bases[:, part], places) for part in parts
-        )
+        centres, log_scales = (self.values[part] @ bases[:, part] for part in parts)
+        centre = _pieces.evaluate(centres, places)
+        log_scale = _pieces.evaluate(log_scales[:, :2].copy(), places)  # Its pieces are straight.
         if self.covariance is None:
             return to_blocks(centre, np.exp(log_scale))
         centre_error, scale_error = (

@@ -58,7 +58,7 @@ def to_blocks(*slots: Floats) -> Floats:
 
 def rows_to_blocks(parts: Sequence[Floats]) -> Floats:
     """`to_blocks` for the rows of arrays (genes) or (slots, genes). The last gene fills up."""
-    parts = [np.atleast_2d(part) for part in parts]
+    parts = [part[None] if part.ndim == 1 else part for part in parts]
     whole, left = divmod(parts[0].shape[1], GENES)
     blocks, first = np.empty((whole + (left > 0), sum(map(len, parts)), GENES)), 0
     for part in parts:

@@ -27,7 +27,7 @@ from wilks.counts.kernels._slots import put as put
 # last column, so the design and every array of coefficients have this much room to spare.
 OVERRUN = 1
 _SCRATCH_SLOTS = 208
-_CENSUS_SLOTS = 3
+_CENSUS_SLOTS = 4
 # What follows the dense weights in a row.
 N_LEVELS, LEVEL, LEVEL_WEIGHT = range(3)
 # The exposure of a sample that is left out. With no count, it adds nothing to the likelihood.

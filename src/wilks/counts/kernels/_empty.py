@@ -31,9 +31,9 @@ from wilks.counts.kernels._solve import (
     subtract_from,
 )
 
-# The slots of `Block.census`: the samples outside empty groups, the design's rank on them, and a
-# number that is positive if some count is between zero and one.
-SAMPLES, RANK, FRACTION = range(3)
+# The slots of `Block.census`: the samples outside empty groups, the design's rank on them, the
+# total count, and a number that is positive if some count is between zero and one.
+SAMPLES, RANK, READS, FRACTION = range(4)
 FINITE, INFINITE, UNDETERMINED = 0.0, 1.0, 2.0  # The number of ways that a contrast can run off.
 
 # Beside a weight of one, a group with this weight moves freely, and yet survives rounding.
@@ -53,7 +53,7 @@ def any_empty(b: Any) -> Any:
 @jit(shared=True)
 def find_empty(b: Any, p: int) -> None:
     """Fill `live` and `census` for the first `p` columns."""
-    searching, fraction = False, every(0.0)
+    searching, reads, fraction = False, every(0.0), every(0.0)
     for g in range(b.groups):
         count, exposure = every(0.0), every(0.0)
         for i in range(b.bounds[g], b.bounds[g + 1]):
@@ -63,6 +63,7 @@ def find_empty(b: Any, p: int) -> None:
         state = where(count > 0.0, _LIVE, where(exposure > NO_EXPOSURE, _CANDIDATE, _EMPTY))
         put(b.live, g, state)
         put(b.score, g, count)
+        reads += count
         searching = searching or anywhere(state == _CANDIDATE)
     if searching and is_one_way(b, p):
         sum_cells(b, p, b.score, b.vector)
@@ -75,6 +76,7 @@ def find_empty(b: Any, p: int) -> None:
         put(b.live, g, minimum(get(b.live, g), _LIVE))
         samples += get(b.live, g) * (b.bounds[g + 1] - b.bounds[g])
     put(b.census, SAMPLES, samples)
+    put(b.census, READS, reads)
     put(b.census, FRACTION, fraction)
     put(b.census, RANK, live_rank(b, p))
 

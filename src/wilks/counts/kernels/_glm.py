@@ -43,6 +43,8 @@ _STILL_MOVING, _NEAR, _SAFE_STEP, _LONGEST_STEP = 0.3, 0.5, 1.2, 4.0
 LARGEST_LOG = 200.0
 # One logarithm serves this many factors 1 + dispersion * count, which the limits keep under 1e27.
 _FACTORS = 11
+# And this many ratios of such factors, unless their product leaves the range.
+_RATIOS = 16
 # Stands for zero in a ratio: far below any mean, and yet within 1e300 of the largest.
 _TINY = 1e-160
 _LOG_2_PI = math.log(2.0 * math.pi)
@@ -176,10 +178,11 @@ def evaluate(b: Any, alpha: Any) -> Any:
     ratios' distances from one are kept, so it stays accurate for huge counts and near the Poisson.
     """
     # This floor, usually 1e-4, keeps the Cox-Reid term steady where a rate is as good as zero.
-    least, run = 0.01 / maximum(alpha, max(b.n, 100)), _FACTORS
+    size, run = 1.0 / alpha, _RATIOS
+    least = 0.01 * minimum(size, 1.0 / max(b.n, 100))
     while True:
         doublings, logs, product, excess = every(0.0), every(0.0), every(1.0), every(0.0)
-        left, underflows = run, False
+        left, overflows = run, False
         for g in range(b.groups):
             rate, weight = get(b.rate, g), every(0.0)
             for i in range(b.bounds[g], b.bounds[g + 1]):
@@ -196,17 +199,17 @@ def evaluate(b: Any, alpha: Any) -> Any:
                 product *= above
                 left -= 1
                 if left == 0 or b.factors[i + 1] != b.factors[i]:
-                    underflows |= anywhere(product < 1e-100)
+                    overflows |= anywhere((product < 1e-200) | (product > 1e200))
                     # `excess` is the product less one, unless larger terms have cancelled in it.
                     excess = where(abs(product - 1.0 - excess) < 1e-14, excess, product - 1.0)
                     logs += log_ratio(product, 1.0, excess) * (1.0 / b.factors[i])
                     product, excess, left = every(1.0), every(0.0), run
             put(b.weight, g, get(b.live, g) * weight)
-        if run == 1 or not underflows:
+        if run == 1 or not overflows:
             break
         run = 1
     # The logarithms are finished apart, since one loop would be too long for the CPU to overlap.
-    deviance = doublings * LOG_2 - logs / alpha
+    deviance = doublings * LOG_2 - logs * size
     for i in range(b.n):
         deviance += get(b.y, i) * twice_atanh(get(b.pending, i))
     return maximum(0.0, deviance)

@@ -16,7 +16,7 @@ from wilks._compiled.lanes import advance, anywhere, maximum, minimum, on_stack,
 from wilks._compiled.special import chi_square_tail, exp, log, log1p, twice_atanh
 from wilks.counts.kernels._block import GENES, every, get, open_block, put, row_of, slots_of
 from wilks.counts.kernels._cells import cells_of, is_one_way, sum_cells
-from wilks.counts.kernels._empty import RANK, SAMPLES, live_rank
+from wilks.counts.kernels._empty import RANK, READS, SAMPLES, live_rank
 from wilks.counts.kernels._glm import (
     NOT_CONVERGED,
     cox_reid,
@@ -331,7 +331,12 @@ def _bartlett_factor(b: Any, reduced: int, df: Any, alpha: Any) -> Any:
         invert(b, b.width)
     if has_cells:
         sum_cells(b, reduced, b.weight, b.step)
-    excess, total = every(0.0), every(0.0)
+    for g in range(b.groups):
+        rate, shape = get(b.rate, g), every(0.0)
+        for i in range(b.bounds[g], b.bounds[g + 1]):
+            shape += bartlett_shape(get(b.exposure, i) * rate, alpha * b.factors[i])
+        put(b.score, g, shape)
+    excess = every(0.0)
     for g in range(b.groups):
         if has_cells:
             inner = 1.0 / (get(b.step, cells_of(b, reduced)[g]) + 1e-100)
@@ -341,13 +346,8 @@ def _bartlett_factor(b: Any, reduced: int, df: Any, alpha: Any) -> Any:
             extra = 1.0 / (get(b.weight, g) + 1e-100) - inner
         else:
             extra = variance_of(b, row_of(b, g), reduced, b.width)
-        rate, shape = get(b.rate, g), every(0.0)
-        for i in range(b.bounds[g], b.bounds[g + 1]):
-            mean = get(b.exposure, i) * rate
-            total += get(b.y, i)
-            shape += bartlett_shape(mean, alpha * b.factors[i])
-        excess += extra * (extra + 2.0 * inner) * shape
-    return 1.0 + excess / (6.0 * maximum(df, 1.0)) + 1.0 / maximum(total, 1.0)
+        excess += extra * (extra + 2.0 * inner) * get(b.score, g)
+    return 1.0 + excess / (6.0 * maximum(df, 1.0)) + 1.0 / maximum(get(b.census, READS), 1.0)
 
 
 @jit()

@@ -45,20 +45,21 @@ class Record:
 
     def __init__(self, **values: Any) -> None:
         self.values = values  # Addresses alone would not keep the arrays alive.
-        fields = [values[name] for name, _ in self._declared]
-        self._words = array.array("q", map(_word, fields))
-        self.address = self._words.buffer_info()[0]
-        absent = tuple(name for name, _ in self._declared if values[name] is None)
-        inner = tuple(field._numba_type_ for field in fields if isinstance(field, Record))
-        self._numba_type_: RecordType = _type_of(type(self).__name__, self._declared, absent, inner)
-
-
-def _word(value: Any) -> int:
-    if isinstance(value, np.ndarray):
-        assert value.flags.c_contiguous
-        assert value.itemsize == 8
-        return int(value.ctypes.data)
-    return value.address if isinstance(value, Record) else int(value or 0)
+        words, absent, inner = array.array("q"), [], []
+        for name, _ in self._declared:
+            if isinstance(value := values[name], np.ndarray):
+                assert value.flags.c_contiguous
+                assert value.itemsize == words.itemsize
+                value = value.ctypes.data
+            elif value is None:
+                absent.append(name)
+            elif isinstance(value, Record):
+                inner.append(value._numba_type_)
+                value = value.address
+            words.append(value or 0)
+        self._words, self.address = words, words.buffer_info()[0]
+        title = type(self).__name__
+        self._numba_type_: RecordType = _type_of(title, self._declared, tuple(absent), tuple(inner))
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from wilks._compiled.jit import jit
 from wilks._compiled.lanes import advance, anywhere, maximum, minimum, where
 from wilks._compiled.special import exp, log, log1p
 from wilks.counts.kernels._block import GENES, every, get, open_block, put, slots_of
-from wilks.counts.kernels._empty import RANK, SAMPLES, live_rank
+from wilks.counts.kernels._empty import RANK, READS, SAMPLES, live_rank
 from wilks.counts.kernels._glm import NOT_CONVERGED, guess, saturated, start, wald
 from wilks.counts.kernels._profile import (
     DEVIANCES,
@@ -155,7 +155,7 @@ def _mean_tail(weights: Any, statistics: Any, crossed: Any, df: int, scratch: An
 def _bartlett_factor(b: Any, s: Any, reduced: int, df: Any, alpha: Any, tau: Any) -> Any:
     """As in `kernels._profile`, with leverages that count the subjects' effects."""
     inform(b, s, b.width, tau)
-    excess, total = every(0.0), every(0.0)
+    excess = every(0.0)
     for j in range(s.size):
         for k in range(s.bounds[j], s.bounds[j + 1]):
             i = s.members[k]
@@ -166,8 +166,7 @@ def _bartlett_factor(b: Any, s: Any, reduced: int, df: Any, alpha: Any, tau: Any
                 inner, extra = (inner + square, extra) if a < reduced else (inner, extra + square)
             mean = get(b.exposure, i) * get(s.rows.rate, i)
             excess += extra * (extra + 2.0 * inner) * bartlett_shape(mean, alpha * b.factors[i])
-            total += get(b.y, i)
-    return 1.0 + excess / (6.0 * maximum(df, 1.0)) + 1.0 / maximum(total, 1.0)
+    return 1.0 + excess / (6.0 * maximum(df, 1.0)) + 1.0 / maximum(get(b.census, READS), 1.0)
 
 
 @jit()
