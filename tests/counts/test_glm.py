@@ -16,7 +16,7 @@ from wilks import counts
 from wilks._compiled.threads import Workers
 from wilks.counts.data._tally import tally
 from wilks.counts.dispersion._prior import Prior, _sum_derivatives, natural_spline, weigh
-from wilks.counts.kernels import _batch, _profile
+from wilks.counts.kernels import _batch, _profile, _twins
 from wilks.counts.kernels._batch import from_blocks
 
 RNG = np.random.default_rng(0)
@@ -73,6 +73,28 @@ def test_a_zero_count_with_a_vast_mean():
     y = [422, 0, 0, 0, 0, 266, 0, 0, 87]
     options = {"dispersion": 5.0, "size_factors": 1, "offset": offset}
     assert np.isfinite(counts.lrt(y, sheet, full="~ b + c", reduced="~ b", **options).statistic[0])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"threshold": 0.5}, {"dispersion": "ml", "reference": "chi2"}, {"dispersion": "given"}],
+)
+def test_genes_with_equal_counts_are_fitted_once(monkeypatch, options):
+    rng = np.random.default_rng(0)
+    y = np.column_stack([rng.poisson(0.2, (9, 2_400)), Y.to_numpy().T])
+    if options.get("dispersion") == "given":
+        options = {"dispersion": rng.random(y.shape[1])}
+
+    def table():
+        test = counts.lrt(y, SHEET, size_factors=DEPTH, **DESIGNS, **options)
+        fit = test.alternative
+        return test.to_frame().join(fit.cooks_distance), fit._experiment.batch.twins.exist
+
+    found, has_twins = table()
+    monkeypatch.setattr(_twins, "_MOST_READS", 0)
+    expected, still_has = table()
+    assert (has_twins, still_has) == (True, False)
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-7)
 
 
 def test_a_design_too_large_for_its_table_of_products(monkeypatch):

@@ -13,6 +13,7 @@ from wilks.counts.kernels import _empty
 from wilks.counts.kernels import _fitting as _estimate
 from wilks.counts.kernels._batch import Batch, Groups, from_blocks, new_blocks, new_table, to_blocks
 from wilks.counts.kernels._glm import LARGEST_LOG, NOT_CONVERGED, ON_BOUNDARY
+from wilks.counts.kernels._twins import NO_TWINS
 from wilks.counts.kernels._workers import GeneWorkers
 from wilks.counts.subjects import _fitting as _with_subjects
 from wilks.counts.subjects._glm import lay_out
@@ -71,23 +72,25 @@ def estimate(
     contrasts = groups.as_rows(np.zeros((0, p)) if contrasts is None else contrasts)
     first = _estimate.SUMMARY_ROWS
     alphas = dispersions.values, dispersions.values if cooks else dispersions.uninflated
-    out = new_table(len(batch), first + p + len(contrasts))
+    twins = NO_TWINS if isinstance(dispersions, Variances) else batch.twins
+    twins = twins if all(map(twins.share, alphas)) else NO_TWINS
+    out, genes = new_table(len(batch), first + p + len(contrasts)), len(batch)
+    batch, given = batch.subset(twins.examples), [alpha[twins.examples] for alpha in alphas]
     distances = new_blocks(len(batch), len(groups.order) if cooks else 0)
     options = p, reduced, added, loglik, contrasts, out
     if isinstance(dispersions, Variances):
         layout = lay_out(dispersions.subjects, groups)
-        arrays = [
-            to_blocks(*alphas, dispersions.between.values),
-            distances,
-            new_blocks(len(batch), 0),
-        ]
+        given.append(dispersions.between.values)
+        arrays = [to_blocks(*given), distances, new_blocks(len(batch), 0)]
         batch.run(_with_subjects.estimate, groups, (layout, *options), arrays, workers)
     else:
         # Influence is not judged on counts that have been added to.
-        arrays = [to_blocks(*alphas[: 1 if added else 2]), distances]
+        arrays = [to_blocks(*given[: 1 if added else 2]), distances]
         leading = min(p, reduced or p)
         batch.run(_estimate.estimate, groups, options, arrays, workers, leading=leading)
-    rows = out[:, : len(batch)]
+    rows, distances = out[:, :genes], from_blocks(distances, len(batch))[:, twins.kinds]
+    for row in rows if twins.exist else ():
+        row[:] = twins.spread(row)
     status, live = rows[_estimate.STATUS], rows[_estimate.LIVE_SAMPLES]
     return Estimates(
         deviance=rows[_estimate.DEVIANCE],
@@ -101,7 +104,7 @@ def estimate(
         variances=rows[first + p :],
         influence=rows[_estimate.INFLUENCE],
         influential=groups.order[rows[_estimate.INFLUENTIAL].astype(np.intp)],
-        cooks=from_blocks(distances, len(batch))[np.argsort(groups.order) if cooks else slice(0)],
+        cooks=distances[np.argsort(groups.order) if cooks else slice(0)],
     )
 
 

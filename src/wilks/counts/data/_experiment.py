@@ -53,7 +53,7 @@ class Experiment:
     subjects: Integers | None = None  # each row's, if they need a random intercept
     independent: bool = False  # the caller says that the rows are
 
-    @property
+    @cached_property
     def batch(self) -> Batch:
         genes = self.active, self.active, self.totals[self.active]
         return Batch(self.table, self.exposure, *genes, self.dispersion_factors)

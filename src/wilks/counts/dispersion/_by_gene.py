@@ -16,6 +16,7 @@ from wilks.counts.dispersion._prior import Prior, fit_prior, weigh
 from wilks.counts.kernels import _profile
 from wilks.counts.kernels._batch import Batch, Groups, empty_blocks, from_blocks, new_blocks
 from wilks.counts.kernels._fitting import best_dispersions
+from wilks.counts.kernels._twins import NO_TWINS, Twins
 from wilks.counts.kernels._workers import GeneWorkers
 
 METHODS = ("shared", "cox-reid", "ml")
@@ -29,9 +30,10 @@ class Posterior:
     """What is known about each gene's log dispersion."""
 
     prior: Prior
-    profiles: Floats  # as blocks
-    priors: Floats  # as blocks
+    profiles: Floats  # as blocks, of the twins' examples
+    priors: Floats  # likewise
     sd: Floats
+    twins: Twins
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,7 +54,8 @@ class Dispersions:
         """The centre of each gene's prior, if dispersions are shared."""
         if self.posterior is None:
             return None
-        return np.asarray(np.exp(self.posterior.priors[:, 0]).ravel()[: len(self.values)])
+        centres = self.posterior.twins.spread(np.exp(self.posterior.priors[:, 0]).ravel())
+        return centres[: len(self.values)]
 
     @property
     def uninflated(self) -> Floats:
@@ -80,27 +83,31 @@ def estimate_dispersions(
     batch: Batch, groups: Groups, method: str, workers: GeneWorkers, prior: Prior | None = None
 ) -> Dispersions:
     """Estimate under the whole design. Shared ones fit their prior, unless it is given."""
+    twins = batch.twins
+    examples = batch.subset(twins.examples)
     if method != "shared":
-        out = new_blocks(len(batch), 1)
+        out = new_blocks(len(examples), 1)
         options = groups.width, method == "cox-reid"
-        batch.run(best_dispersions, groups, options, [out], workers)
-        return Dispersions(method, from_blocks(out, len(batch))[0])
-    profiles = empty_blocks(len(batch), _profile.PROFILE_SLOTS)
-    batch.run(_profile.trace_profiles, groups.in_runs(batch.factors), (), [profiles], workers)
-    return share_profiles(profiles, batch.log_means, workers, prior)
+        examples.run(best_dispersions, groups, options, [out], workers)
+        return Dispersions(method, twins.spread(from_blocks(out, len(examples))[0]))
+    profiles = empty_blocks(len(examples), _profile.PROFILE_SLOTS)
+    examples.run(_profile.trace_profiles, groups.in_runs(batch.factors), (), [profiles], workers)
+    return share_profiles(profiles, batch.log_means, workers, prior, twins)
 
 
 def share_profiles(
-    profiles: Floats, log_means: Floats, workers: GeneWorkers, prior: Prior | None = None
+    profiles: Floats,
+    log_means: Floats,
+    workers: GeneWorkers,
+    prior: Prior | None = None,
+    twins: Twins = NO_TWINS,
 ) -> Dispersions:
     """Combine each gene's profile with the prior, which is fitted unless it is given."""
-    if prior is None:
-        prior, priors = fit_prior(profiles, log_means, workers)
-    else:
-        priors = prior.blocks(prior.places(log_means))
-    weighed = weigh(profiles, priors, len(log_means), workers)
-    posterior = Posterior(prior, profiles, priors, weighed[_profile.SD])
-    return Dispersions("shared", np.exp(weighed[_profile.MEAN]), posterior)
+    prior = prior or fit_prior(profiles, log_means, twins, workers)
+    priors = prior.blocks(places := prior.places(log_means[twins.examples]))
+    weighed = weigh(profiles, priors, len(places), workers)
+    posterior = Posterior(prior, profiles, priors, twins.spread(weighed[_profile.SD]), twins)
+    return Dispersions("shared", twins.spread(np.exp(weighed[_profile.MEAN])), posterior)
 
 
 def read_dispersion(dispersion: Any, experiment: Experiment) -> str | Dispersions:

@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wilks._arrays import Floats, frozen
+from wilks._arrays import Floats, Integers, frozen
 from wilks._compiled.threads import Workers
 from wilks.counts.dispersion import _pieces
 from wilks.counts.kernels import _profile
-from wilks.counts.kernels._batch import share_blocks, to_blocks
+from wilks.counts.kernels._batch import pick_genes, share_blocks, to_blocks
 from wilks.counts.kernels._block import GENES
+from wilks.counts.kernels._twins import Twins
 
 # The scale is poorly determined in small samples, and too small a one makes tests too liberal.
 _LOG_SCALES = np.log(0.25), np.log(4.0)
@@ -109,8 +110,8 @@ def weigh(
     return out[:, :genes]
 
 
-def fit_prior(profiles: Floats, log_means: Floats, workers: Workers) -> tuple[Prior, Floats]:
-    """The prior and its blocks, from genes in order of their means."""
+def fit_prior(profiles: Floats, log_means: Floats, twins: Twins, workers: Workers) -> Prior:
+    """From genes in order of their means. `profiles` are those of the twins' examples."""
     genes = len(log_means)
     low = log_means[genes // 200]
     high = max(log_means[-1 - genes // 200], low + 3.0)
@@ -119,13 +120,13 @@ def fit_prior(profiles: Floats, log_means: Floats, workers: Workers) -> tuple[Pr
     usual = np.log(0.08 + 1 / (0.2 + np.exp(np.linspace(low, high, n_centres))))
     start = np.append(usual, np.zeros(n_scales))
     prior = Prior(low, high, n_centres, start)
-    places = prior.places(log_means)
+    places = prior.places(log_means[twins.examples])
     if genes > 63 * _RUN:  # Get close on every eighth run of genes, and finish on all.
         some = (np.arange(0, genes, 8 * _RUN)[:, None] + np.arange(_RUN)).ravel()
-        some = some[some < genes]
-        prior = _maximise(prior, start, profiles[some[::GENES] // GENES], places[some], workers)
-    prior = _maximise(prior, start, profiles, places, workers)
-    return prior, prior.blocks(places)
+        some = np.arange(len(places))[twins.kinds][some[some < genes]]
+        prior = _maximise(prior, start, pick_genes(profiles, some), places[some], None, workers)
+    copies = np.bincount(twins.kinds) if twins.exist else None
+    return _maximise(prior, start, profiles, places, copies, workers)
 
 
 def _sum_derivatives(prior: Prior, weighed: Floats, places: Floats) -> tuple[Floats, Floats]:
@@ -151,7 +152,12 @@ def _sum_derivatives(prior: Prior, weighed: Floats, places: Floats) -> tuple[Flo
 
 
 def _maximise(
-    prior: Prior, start: Floats, profiles: Floats, places: Floats, workers: Workers
+    prior: Prior,
+    start: Floats,
+    profiles: Floats,
+    places: Floats,
+    copies: Integers | None,
+    workers: Workers,
 ) -> Prior:
     """Newton's method, with the scales bounded. A faint penalty holds uninformed knots."""
     values, is_scale = prior.values, np.arange(len(start)) >= prior.n_centres
@@ -162,6 +168,8 @@ def _maximise(
     def evaluate(values: Floats) -> tuple[float, Floats]:
         blocks = replace(prior, values=values, covariance=None).blocks(places)
         weighed = weigh(profiles, blocks, len(places), workers, derive=True)
+        if copies is not None:
+            weighed *= copies
         cost = 0.5 * (values - start) @ penalty @ (values - start)
         return float(weighed[_profile.LOGLIK].sum() - cost), weighed
 

@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from wilks.counts.data._table import Table
 from wilks.counts.kernels._block import GENES, OVERRUN, Block, work_slots
 from wilks.counts.kernels._groups import Groups as Groups
 from wilks.counts.kernels._groups import group_samples as group_samples
+from wilks.counts.kernels._twins import NO_TWINS, Twins, find_twins
 from wilks.counts.kernels._workers import GeneWorkers, run_stoppably
 
 _MOST_DENSE_VALUES = 12_000_000
@@ -66,6 +67,14 @@ def rows_to_blocks(parts: Sequence[Floats]) -> Floats:
         own[:whole] = part[:, : whole * GENES].reshape(len(part), whole, GENES).swapaxes(0, 1)
         own[whole:, :, :left], own[whole:, :, left:] = part[:, whole * GENES :], part[:, -1:]
     return blocks
+
+
+def pick_genes(blocks: Floats, genes: Integers) -> Floats:
+    """Some genes' lanes, as blocks."""
+    block, lane = np.divmod(_fill_blocks(genes)[:-GENES].reshape(-1, GENES), GENES)
+    if (block == block[:, :1]).all() and (lane == np.arange(GENES)).all():
+        return np.asarray(blocks[block[:, 0]])
+    return np.ascontiguousarray(blocks[block, :, lane].swapaxes(1, 2))
 
 
 def from_blocks(blocks: Floats, genes: int) -> Floats:
@@ -125,7 +134,7 @@ def share_blocks(
     workers.map(run, [slice(i, min(i + step, blocks.stop)) for i in blocks[::step]])
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Batch:
     """Some rows of a table, each with its row of `exposure` and perhaps a sample left out."""
 
@@ -139,6 +148,12 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @cached_property
+    def twins(self) -> Twins:
+        if len(self.exposure) > 1:
+            return NO_TWINS
+        return find_twins(self.table, self.rows, self.totals, self.omitted)
 
     @property
     def log_means(self) -> Floats:

@@ -96,15 +96,13 @@ class Hypothesis:
         """P-values averaged over each gene's posterior for its dispersion."""
         if isinstance(dispersions, Variances):
             return dispersions.pvalues(batch, self.groups, self.reduced, self.by_wald, workers)
-        assert dispersions.posterior is not None
-        arrays = (
-            dispersions.posterior.profiles,
-            dispersions.posterior.priors,
-            new_blocks(len(batch), 1),
-        )
+        posterior = dispersions.posterior
+        assert posterior is not None
+        batch = batch.subset(posterior.twins.examples)
+        arrays = posterior.profiles, posterior.priors, new_blocks(len(batch), 1)
         groups, options = self.groups.in_runs(batch.factors), (self.reduced, self.by_wald)
         batch.run(integrate_tests, groups, options, arrays, workers, leading=self.reduced)
-        return from_blocks(arrays[-1], len(batch)).ravel()
+        return posterior.twins.spread(from_blocks(arrays[-1], len(batch))[0])
 
 
 def form_hypothesis(
