@@ -35,13 +35,11 @@ class Table:
     def take(self, genes: Any = slice(None), samples: Any = slice(None)) -> Floats:
         """A dense piece, not to be written to."""
         if self.gene_rows is None or self.sample_columns is None:
-            piece: Floats = self.values[:, samples]
-            # Several times as fast as indexing, for short rows.
+            piece = self.values[:, samples]
+            # For short rows, `take` is several times as fast as indexing.
             is_listed = isinstance(genes, np.ndarray) and genes.dtype.kind == "i"
-            if is_listed and piece.flags.c_contiguous:
-                return piece.take(genes, axis=0)
-            piece = piece[genes]
-            return piece
+            is_quick = is_listed and piece.flags.c_contiguous
+            return np.asarray(piece.take(genes, axis=0) if is_quick else piece[genes])
         rows, columns = self.gene_rows[genes], self.sample_columns[samples]
         # The smaller cut goes first, since each makes a copy.
         if len(rows) / self.shape[0] < len(columns) / self.shape[1]:

@@ -71,7 +71,8 @@ def _bases(n_centres: int, n_scales: int) -> Floats:
     places = ((np.arange(pieces)[:, None] + positions) / pieces).ravel()
     hats = np.maximum(1.0 - np.abs(places * (n_scales - 1) - np.arange(n_scales)[:, None]), 0.0)
     values = np.vstack([natural_spline(n_centres, places), hats]).reshape(-1, pieces, _CUBIC)
-    return frozen(values.swapaxes(0, 1) @ np.linalg.inv(np.vander(positions, increasing=True)).T)
+    to_powers = np.linalg.inv(np.vander(positions, increasing=True)).T
+    return frozen(np.asarray(values.swapaxes(0, 1) @ to_powers))
 
 
 def _variance(bases: Floats, covariance: Floats) -> Floats:

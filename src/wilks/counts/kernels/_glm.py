@@ -38,8 +38,11 @@ LEAST_DISPERSION = 1e-30
 CONVERGED, ON_BOUNDARY, NOT_CONVERGED = 0.0, 1.0, 2.0
 
 MOST_ITERATIONS = 200
-# Reaches: the most that a step moves any group's log rate.
-_STILL_MOVING, _NEAR, _SAFE_STEP, _LONGEST_STEP = 0.3, 0.5, 1.2, 4.0
+# A step's reach is the most that it moves any group's log rate.
+_STILL_MOVING = 0.3
+_NEAR = 0.5  # Within this reach, a correction of third order helps.
+_SAFE_STEP = 1.2  # Newton's step is sure to gain up to a reach of 1.79.
+_LONGEST_STEP = 4.0
 LARGEST_LOG = 200.0
 # One logarithm serves this many factors 1 + dispersion * count, which the limits keep under 1e27.
 _FACTORS = 11
@@ -219,7 +222,7 @@ def evaluate(b: Any, alpha: Any) -> Any:
 def step_length(reach: Any) -> Any:
     """How much of a Newton step is sure to gain, so that no step needs the likelihood itself.
 
-    A weight changes by at most the factor by which its rate does (as in Bach, 2010).
+    A weight changes by at most the factor by which its rate does, which bounds the loss.
     """
     if not anywhere(reach > _SAFE_STEP):
         return every(1.0)

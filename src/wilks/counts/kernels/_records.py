@@ -39,6 +39,7 @@ class Record:
     """
 
     _declared: ClassVar[tuple[tuple[str, str], ...]]  # names and annotations
+    address: int
 
     def __init_subclass__(cls) -> None:
         cls._declared = tuple(cls.__annotations__.items())
