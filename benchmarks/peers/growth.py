@@ -218,7 +218,7 @@ def repeated_jobs(subjects=200, visits=5, covariates=2):
     serial += [fit(mean + terms, structure="ar1") for terms in ("", "+ t")]
     exact = partial(wilks.lrt, serial[0], slopes[0], reference="exact", rng=0, n_jobs=1)
     return (
-        glmm_jobs("slopes", data, mean + " + (1 + t | id)")
+        glmm_jobs("slopes", data, mean + " + t + (1 + t | id)")
         | inference_jobs("slopes", data, subjects, *slopes)
         | alone({"intercepts: lrt, exact": exact})
         | inference_jobs("ar1", data, subjects, *serial)

@@ -27,6 +27,8 @@ from wilks.covariance.dense._likelihood import Likelihood
 _LEAST_WORK = 2e6
 # The counts of operations are rough, so a grid must promise to be this many times as quick.
 _LEAST_SAVING = 1.4
+# Nearly all their derivatives have rank two, whose information is cheap by pattern.
+_OF_RANK_TWO = "diagonal", "unstructured", "csh", "arh1"
 
 
 class Grid(NamedTuple):
@@ -111,10 +113,12 @@ def _strata(layout: Layout, occasions: Integers) -> list[_Stratum]:
 
 def _work_by_pattern(layout: Layout) -> float:
     """Of an iteration, in the compiled loops' units, less what it has in common with a grid's."""
-    q = max(model.per_group for model in layout.models)
-    m = layout.patterns[layout.patterns[:, LINKS] > 0, M].astype(np.float64)
-    information = min(2 * q * (m**3).sum(), 10.0 * q * q * len(layout.patterns))
-    return float(m**2 @ (3 * m + 400) + information)
+    model = max(layout.models, key=lambda own: own.per_group)
+    q, m = model.per_group, layout.patterns[layout.patterns[:, LINKS] > 0, M].astype(np.float64)
+    information = 2 * q * (m**3).sum() + 2000.0 * q * len(m)
+    if model.structure in _OF_RANK_TWO:
+        information = min(information, 10.0 * q * q * len(layout.patterns))
+    return float(m**2 @ (3 * m + 400) + 10_000 * len(m) + information)
 
 
 def _work_on_grid(layout: Layout, stratum: _Stratum) -> tuple[float, float, float]:
@@ -126,6 +130,7 @@ def _work_on_grid(layout: Layout, stratum: _Stratum) -> tuple[float, float, floa
         return np.inf, np.inf, np.inf
     padding = 4 * p * (m + p) * (values - with_x @ own)
     shared = m * m * (3.0 * m + 400) + 10 * m * gaps @ (gaps + stored * (p + 1)) + padding
+    shared += 3000 * len(gaps)
     expected = q * (10.0 * m**3 + (500 + 4 * gaps**3).sum())
     may_average = m > LONGEST_ALWAYS_EXPECTED and q * values < MOST_STORED / 4
     return shared, expected, q * values * (2 * m + q) if may_average else np.inf

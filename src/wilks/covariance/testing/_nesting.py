@@ -5,7 +5,9 @@ are nested. A bound that binds there means a boundary, and a loss of rank means 
 is unidentified. So a user's structure needs no table of relations.
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -190,7 +192,7 @@ def _doubt(pair: Pair, df: int, face: Face) -> str | None:
     return None
 
 
-def _chi_bar(face: Face, information: Floats, df: int) -> dict[int, float] | None:
+def _chi_bar(face: Face, information: Floats, df: int) -> Mapping[int, float] | None:
     """Self and Liang (1987): the free parameters add their degrees of freedom to the cone's."""
     constrained = face.constrained
     if len(constrained) > df or (face.cones and len(constrained) > 3):
@@ -199,5 +201,29 @@ def _chi_bar(face: Face, information: Floats, df: int) -> dict[int, float] | Non
     scales = np.sqrt(np.diag(turned)) + 1e-150
     inverse = np.linalg.pinv(turned / scales / scales[:, None], rtol=1e-11, hermitian=True)
     covariance = (inverse / scales / scales[:, None])[constrained][:, constrained]
-    weights = semidefinite_weights(covariance) if face.cones else orthant_weights(covariance)
-    return dict(enumerate(weights.tolist(), df - len(constrained)))
+    return _ChiBar(covariance, bool(face.cones), df)
+
+
+class _ChiBar(Mapping[int, float]):
+    """Weights by degrees of freedom. Some take longer than a test, so they wait until needed."""
+
+    def __init__(self, covariance: Floats, semidefinite: bool, df: int) -> None:
+        self._covariance, self._semidefinite = covariance, semidefinite
+        self._dfs = range(df - len(covariance), df + 1)
+
+    @cached_property
+    def _weights(self) -> dict[int, float]:
+        find = semidefinite_weights if self._semidefinite else orthant_weights
+        return dict(zip(self._dfs, find(self._covariance).tolist(), strict=True))
+
+    def __getitem__(self, df: int) -> float:
+        return self._weights[df]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._dfs)
+
+    def __len__(self) -> int:
+        return len(self._dfs)
+
+    def __repr__(self) -> str:
+        return repr(self._weights)
