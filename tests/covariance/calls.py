@@ -40,6 +40,10 @@ EDGES = [
     # Rows are rotated if they outnumber the random effects, of which 12 is the most.
     *({"structure": "independent", "n": 60, "m": 16, "effects": k} for k in (11, 12)),
     *({"structure": "independent", "n": 60, "effects": 3, "m": m} for m in (3, 4)),
+    # Rotated patterns of up to three rows have unrolled loops.
+    *({"structure": "independent", "n": 60, "m": 6, "effects": k} for k in (3, 4)),
+    # Enough patterns with gaps share the factor of all the visits.
+    *({"structure": "toeplitz", "gaps": "scattered", "n": 50, "m": m} for m in (5, 16)),
 ]
 
 
@@ -202,7 +206,7 @@ def draw_call(seed, **fixed):
         fixed.get("n", rng.integers(50, 90)),
         fixed.get("m", 6 if n_parts else rng.integers(4, 7)),
     )
-    gaps = ["none", "dropout"]
+    gaps = [fixed["gaps"]] if "gaps" in fixed else ["none", "dropout"]
     if not fixed:
         gaps += ["scattered", "a visit"] if m > 4 else ["scattered"]
     data = draw_data(rng, n, m, pick(rng, gaps) if n > 4 and m < 65 else "none")

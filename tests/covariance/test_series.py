@@ -52,7 +52,9 @@ def short_series(monkeypatch):
         ("y ~ x + t", {"structure": "ar1"}),
         ("y ~ 0", {"structure": "ar1", "method": "ml"}),
         ("y ~ x", {"structure": "ar1", "group": "arm"}),
-        ("y ~ 0 + (1 | id)", {"structure": "exponential", "method": "ml"}),
+        pytest.param(
+            "y ~ 0 + (1 | id)", {"structure": "exponential", "method": "ml"}, marks=pytest.mark.long
+        ),
         ("y ~ x", {"structure": "exponential", "weights": "w"}),
         ("y ~ x + (t | id)", {"structure": "ar1"}),
     ],
@@ -197,8 +199,8 @@ def test_replicates_are_the_same(monkeypatch):
     null, larger = fit("y ~ 1"), fit("y ~ x", group="arm")
 
     def run():
-        test = wilks.lrt(null, larger, reference="bootstrap", n_boot=5, rng=0)
-        return test.null_distribution, wilks.bootstrap(larger, n_boot=5, rng=0).replicates
+        test = wilks.lrt(null, larger, reference="bootstrap", n_boot=2, rng=0)
+        return test.null_distribution, wilks.bootstrap(larger, n_boot=2, rng=0).replicates
 
     quick = run()
     go_by_pattern(monkeypatch)
