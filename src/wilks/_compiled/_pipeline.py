@@ -144,7 +144,7 @@ class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
         with _without_collection():
-            self.from_source = function.__module__.startswith(_FROM_SOURCE)
+            self.from_source = (function.__module__ or "").startswith(_FROM_SOURCE)
             if self.from_source:
                 with contextlib.suppress(MissingSourceError):
                     return super().compile_extra(function)
