@@ -17,7 +17,6 @@ for family in sys.argv[1:] or [
     "counts",
     "cells",
     "pairs",
-    "pairs",
     "scaling",
     "growth",
     "targets",

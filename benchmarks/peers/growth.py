@@ -91,6 +91,7 @@ def block_jobs(rows=400, columns=3):
         "gaps, VVV": (gapped, {"missing": "ignore"}),
         "limits, VVI": (censored, {"bounds": bounds, "covariance": "VVI"}),
         "limits, VVV": (censored, {"bounds": bounds}),
+        "gaps, t": (gapped, {"missing": "ignore", "family": "t"}),
         "t": (table, {"family": "t"}),
         "skew-t": (table, {"family": "skew-t"}),
         "items": (items, {"family": "categorical"}),
@@ -115,7 +116,7 @@ def block_jobs(rows=400, columns=3):
             "distal": partial(fit.distal, covariates["age"]),
             "predictors": partial(fit.predictors, "~ age", covariates),
             "goodness_of_fit": partial(classes.goodness_of_fit, **FEW),
-            "lrt_many": partial(mixture.lrt_many, table, **SIMULATED),
+            "lrt_many": partial(mixture.lrt_many, table, 1, **SIMULATED),
         }
     )
 

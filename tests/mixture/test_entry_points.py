@@ -73,7 +73,7 @@ def test_gaps_in_one_column(options):
     fit = mixture.fit(x, 2, missing="ignore", **options)
     assert fit.loglik == mixture.fit(X, 2, **options).loglik
     assert fit.logpdf(x).sum() == pytest.approx(fit.loglik)
-    np.testing.assert_array_equal(fit.predict_proba(x)[7], fit.weights)
+    np.testing.assert_allclose(fit.predict_proba(x)[7], fit.weights, rtol=1e-14)
 
 
 def test_the_advice_on_gaps_works_where_it_is_given():

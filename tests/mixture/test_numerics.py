@@ -202,3 +202,42 @@ def test_a_wide_diagonal_fit_with_gaps_is_that_of_each_column():
     logs = stats.norm(np.nanmean(x, axis=0), np.nanstd(x, axis=0)).logpdf(x)
     assert fit.loglik == pytest.approx(np.nansum(logs), abs=1e-6)
     np.testing.assert_allclose(fit.logpdf(x), np.nansum(logs, axis=1), atol=1e-4)
+
+
+def marginal_logpdf(fit, x):
+    def density(row):
+        seen = np.isfinite(row)
+        return sum(
+            weight * stats.multivariate_normal(mean[seen], covariance[seen][:, seen]).pdf(row[seen])
+            for weight, mean, covariance in zip(
+                fit.weights, fit.means, fit.covariances, strict=True
+            )
+        )
+
+    return np.log([density(row) for row in x])
+
+
+@pytest.mark.parametrize(("share", "noise"), [(0.06, 1.0), (0.2, 1.0), (0.1, 1e-3)])
+@pytest.mark.parametrize("model", ["VVV", "EEE"])
+def test_scattered_gaps_give_the_same_by_rows_as_by_patterns(model, share, noise, monkeypatch):
+    x = naive.clusters(300, 8, 2, gap=6)
+    x[:, -1] = x[:, :-1].sum(axis=1) + noise * x[:, -1]
+    x = with_gaps(x, share)
+    by_rows = mixture.fit(x, 2, covariance=model, missing="ignore", tol=1e-12)
+    assert by_rows._sample.has_scattered_gaps
+    expected = marginal_logpdf(by_rows, x)
+    np.testing.assert_allclose(by_rows.logpdf(x), expected, atol=1e-6)
+    monkeypatch.setattr("wilks.mixture.data._sample._FEW_PATTERNS", len(x))
+    by_patterns = mixture.fit(x, 2, covariance=model, missing="ignore", tol=1e-12)
+    np.testing.assert_allclose(by_rows.logpdf(x), expected, atol=1e-6)
+    assert [by_rows.loglik, by_patterns.loglik] == pytest.approx([expected.sum()] * 2, abs=1e-4)
+    np.testing.assert_allclose(by_rows.covariances, by_patterns.covariances, atol=1e-3)
+
+
+def test_a_collapse_is_refused_among_scattered_gaps():
+    """Seven rows have all eight columns, and the others lack up to three each."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(26, 8))
+    x[np.arange(7, 26)[:, None], rng.integers(8, size=(19, 3))] = np.nan
+    with pytest.raises(ValueError, match="no maximum"):
+        mixture.fit(x, 1, missing="ignore")

@@ -110,7 +110,7 @@ class Settings(Options):
 
     def _whole(self, sample: Sample) -> Block:
         """The block, with the limits and the membership in its compiled families."""
-        limited = through_limits(self.block, self.limits, sample.centre)
+        limited = through_limits(self.block, self.limits, sample.centre, sample.has_scattered_gaps)
         return ProductBlock.weighted_by(limited, self.membership)
 
     def support(self, sample: Sample) -> Floats:

@@ -21,7 +21,7 @@ from wilks.mixture.core._family import Family
 from wilks.mixture.core._replicates import Simulator
 from wilks.mixture.core._rows import MISSING, Rows
 from wilks.mixture.data._input import MOST_VALUES, read_table
-from wilks.mixture.data._sample import Role
+from wilks.mixture.data._sample import Role, are_gaps_scattered
 
 ROWS_AT_ONCE = 16_384
 
@@ -137,8 +137,10 @@ class Mixture:
         block = block_of_law(self.components)
         return with_exact_tails(block) if self.limits else block
 
-    def _compiled(self, block: Block, incomplete: bool) -> tuple[Family, Floats]:
-        limited = through_limits(block, self.limits, np.zeros(block.d))
+    def _compiled(
+        self, block: Block, incomplete: bool, scattered: bool = False
+    ) -> tuple[Family, Floats]:
+        limited = through_limits(block, self.limits, np.zeros(block.d), scattered)
         family = limited.evaluator(len(self.weights), incomplete)
         return family, family.pack(
             self.weights, block.values_of(self.components, np.zeros(block.d))
@@ -160,7 +162,8 @@ class Mixture:
             clip(data.values[:d, : data.n], self.limits.ends, self.limits.spreads)
         discrete = [c for c, role in enumerate(block.roles) if role is Role.DISCRETE]
         has_gaps = ignores and bool(data.values.max() == MISSING)
-        family, theta = self._compiled(block, has_gaps)
+        scattered = has_gaps and are_gaps_scattered(data.values[:d, : data.n])
+        family, theta = self._compiled(block, has_gaps, scattered)
         for first in range(0, data.n, ROWS_AT_ONCE):
             count = min(ROWS_AT_ONCE, data.n - first)
             values = data.values[:d, first : first + count]

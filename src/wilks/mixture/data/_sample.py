@@ -26,6 +26,16 @@ from wilks.mixture.data._source import Source
 # Up to this many distinct rows are sorted and counted, so that neither their order nor the
 # choice between repeats and frequencies changes one bit of a fit.
 MOST_DISTINCT = 40_000
+# A factorisation for a pattern of gaps costs about as much as imputing this many rows one by one.
+_ROWS_PER_PATTERN = 24
+_FEW_PATTERNS = 16
+
+
+def are_gaps_scattered(columns: Floats) -> bool:
+    """Whether the pattern of gaps changes so often down the rows that each is best taken alone."""
+    gaps = columns == MISSING
+    n_changes = np.count_nonzero((gaps[:, 1:] != gaps[:, :-1]).any(axis=0))
+    return bool(n_changes > max(_FEW_PATTERNS, gaps.any(axis=0).sum() / _ROWS_PER_PATTERN))
 
 
 class Role(enum.Enum):
@@ -109,6 +119,10 @@ class Sample:
     def is_discrete(self) -> Booleans:
         """For each column."""
         return np.array([role is Role.DISCRETE for role in self.roles])
+
+    @cached_property
+    def has_scattered_gaps(self) -> bool:
+        return self.incomplete and are_gaps_scattered(self.columns[: self.d, : self.n_rows])
 
     @property
     def steps(self) -> Floats:

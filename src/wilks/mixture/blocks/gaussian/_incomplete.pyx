@@ -13,14 +13,13 @@ from libc.math cimport M_PI, log
 from libc.string cimport memset
 
 from wilks._compiled.interrupts cimport spend, stop_if_asked
-from wilks._compiled.linalg cimport (
-    add_scaled, congruence, copy, dot, log_determinant, multiply, whiten_with_ridge,
-)
+from wilks._compiled.linalg cimport add_scaled, copy, dot, whiten_with_ridge
 from wilks.mixture.core._family cimport (
     DIAGONAL, PER_ROW, SINGULAR, TILE, UNSEEN, WEIGHT, WEIGHTED, flagged, raise_flag,
 )
-from wilks.mixture.core._rows cimport RowSpan, is_missing
+from wilks.mixture.core._rows cimport is_missing
 from wilks.mixture.blocks.gaussian._bounds cimport unseen_factor
+from wilks.mixture.blocks.gaussian._gaps cimport Gaps, find_run, marginalise, regress, regress_squares
 from wilks.mixture.blocks.gaussian._record cimport (
     covariance_of, log_constant_of, mean_of, record_size, whitener_of,
 )
@@ -32,14 +31,6 @@ from wilks.mixture.blocks.gaussian.models import is_diagonal
 cdef double THIN = 1e-4
 # Thinner than this, the completed sums are mostly rounding error, however many rows there are.
 cdef double FLAT = 1e-11
-
-
-cdef inline bint same_gaps(const RowSpan* rows, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    cdef Py_ssize_t c
-    for c in range(rows.d):
-        if is_missing(rows.x[c * rows.stride + i]) != is_missing(rows.x[c * rows.stride + j]):
-            return False
-    return True
 
 
 cdef inline bint all_diagonal(const double* theta, Py_ssize_t k, Py_ssize_t d) noexcept nogil:
@@ -70,7 +61,7 @@ cdef class IncompleteGaussian(Gaussian):
         cdef Py_ssize_t d = len(spreads)
         self.n_extra_sums = d if is_diagonal(model) else d * d
         self.inner_size = (capacity + 1) * TILE + kernel[1]
-        extra = self.inner_size + capacity * (record_size(d) + (d + 1) * (d + 2) // 2) + 4 * d * d + 2 * d
+        extra = self.inner_size + capacity * (record_size(d) + (d + 1) * (d + 2) // 2 + 2 * d * d) + d * d + 3 * d
         Gaussian.__init__(
             self, (kernel[0], extra), model, capacity, spreads, least_variances, size_floor, *options
         )
@@ -86,25 +77,28 @@ cdef class IncompleteGaussian(Gaussian):
         cdef double* inner = scratch + (self.capacity + 1) * TILE
         cdef double* marginal = inner + self.inner_size
         cdef double* partial = marginal + self.capacity * self.record
-        cdef double* work = partial + self.capacity * n_partial
+        cdef double* regressions = partial + self.capacity * n_partial
+        cdef double* work = regressions + self.capacity * 2 * d * d
+        cdef Gaps gaps = Gaps(0, <Py_ssize_t*>(work + d * d + 2 * d))
+        cdef double* slopes
         cdef const double* frequency = self.rows.frequency
         cdef double loglik = 0.0, work_done = 0.0
         # A family that only evaluates is not told the model.
         cdef bint diagonal = self.shapes.diagonal or options & PER_ROW and all_diagonal(theta, k, d)
-        cdef double cost = 20.0 * d * (1 if diagonal else d * d)
+        cdef double cost
         options |= (WEIGHTED if frequency else 0) | (DIAGONAL if diagonal else 0)
         memset(sums, 0, k * self.n_sums * sizeof(double))
         while start < stop:
-            end = start + 1
-            while end < stop and same_gaps(&self.rows, start, end):
-                end += 1
+            end = find_run(&self.rows, d, start, stop, &gaps)
+            cost = 20.0 * d * (1 if diagonal else d * (1 + gaps.count))
             for j in range(k):
                 spend(&work_done, cost)
                 if diagonal:
                     self.drop_gaps(theta + j * self.record, start, marginal + j * self.record)
                 else:
                     copy(theta + j * self.record, self.record, marginal + j * self.record)
-                    self.marginalise(marginal + j * self.record, start, work)
+                    slopes = regressions + 2 * j * d * d
+                    marginalise(marginal + j * self.record, d, &gaps, slopes, slopes + d * d, work)
             loglik += self.kernel(
                 self.rows.x + start, self.rows.stride, frequency + start if frequency else NULL,
                 end - start, self.d, k, marginal + self.kernel_offset, self.record, partial, inner,
@@ -120,7 +114,7 @@ cdef class IncompleteGaussian(Gaussian):
                     )
                 else:
                     self.complete(
-                        marginal + j * self.record, partial + j * n_partial, work, sums + j * self.n_sums
+                        &gaps, regressions + 2 * j * d * d, partial + j * n_partial, work, sums + j * self.n_sums
                     )
             start = end
         # Many short sweeps of wide rows must add up to a look for an interrupt too.
@@ -158,50 +152,26 @@ cdef class IncompleteGaussian(Gaussian):
                 sums[1 + a] += partial[1 + a]
             sums[1 + d + a] += square
 
-    cdef void marginalise(self, double* component, Py_ssize_t row, double* matrix) noexcept nogil:
-        """Make the whitener and constant those of the columns that `row` has."""
-        cdef Py_ssize_t d = self.d, a, b, seen = d
-        cdef double* whitener = whitener_of(component, d)
-        copy(covariance_of(component), d * d, matrix)
-        for a in range(d):
-            if is_missing(self.rows.x[a * self.rows.stride + row]):
-                seen -= 1
-                for b in range(d):
-                    matrix[a * d + b] = matrix[b * d + a] = a == b
-        whiten_with_ridge(matrix, d, False, whitener)
-        log_constant_of(component, d)[0] = log(component[<int>WEIGHT]) - 0.5 * (
-            seen * log(2.0 * M_PI) + log_determinant(whitener, d)
-        )
-        for a in range(d):
-            if is_missing(self.rows.x[a * self.rows.stride + row]):
-                whitener[a * d + a] = 0.0
-
     cdef void complete(
-        self, const double* component, const double* partial, double* work, double* sums
+        self, const Gaps* gaps, const double* slopes, const double* partial, double* work, double* sums
     ) noexcept nogil:
-        """Add the expected sums. With B = Sigma U' U, a row's errors are B e, give or take
-        Sigma - B Sigma; B ignores the missing columns."""
+        """Add the expected sums. The `slopes` of `marginalise` are followed by its residual."""
         cdef Py_ssize_t d = self.d, a, b
-        cdef const double* whitener = whitener_of(component, d)
-        cdef const double* covariance = covariance_of(component)
-        cdef double* regression = work
-        cdef double* squares = work + d * d
-        cdef double* spare = work + 2 * d * d
+        cdef const double* residual = slopes + d * d
+        cdef double* squares = work + d
         cdef double* out = sums + 1 + d
-        multiply(covariance, False, whitener, True, d, d, d, 1.0, False, spare)
-        multiply(spare, False, whitener, False, d, d, d, 1.0, False, regression)
         sums[0] += partial[0]
-        multiply(regression, False, partial + 1, False, d, d, 1, 1.0, True, sums + 1)
+        copy(partial + 1, d, work)
+        regress(gaps, slopes, d, work)
+        add_scaled(work, 1.0, d, sums + 1)
         for a in range(d):
             for b in range(a + 1):
                 squares[a * d + b] = squares[b * d + a] = partial[1 + d + a * (a + 1) // 2 + b]
-        congruence(regression, squares, d, spare, squares)
-        multiply(regression, False, covariance, False, d, d, d, -partial[0], False, spare)
-        add_scaled(covariance, partial[0], d * d, spare)
-        add_scaled(spare, 1.0, d * d, sums + self.n_sums - d * d)
+        regress_squares(gaps, slopes, d, squares, work)
+        add_scaled(residual, partial[0], d * d, sums + self.n_sums - d * d)
         for a in range(d):
             for b in range(a + 1):
-                out[0] += squares[a * d + b] + spare[a * d + b]
+                out[0] += squares[a * d + b] + partial[0] * residual[a * d + b]
                 out += 1
 
     cdef bint maximize(self, const double* theta, Py_ssize_t k, double* out) except -1 nogil:

@@ -57,7 +57,7 @@ def kernel_for(d: int, k: int, diagonal: bool) -> tuple[int, int, int]:
     if diagonal:
         return _diagonal_sweep().address, 3 * (3 * k * d + BATCH), d
     entries = k * (1 + d + d * d + (d + 1) * (d + 2) // 2) + 2 * d * d + 11 * d + 1
-    return _correlated_sweep().address, BATCH * entries + STEP * (k + 2), TILE + BATCH * (d + 2)
+    return _correlated_sweep().address, BATCH * entries + STEP * (k + 2), 2 * TILE + BATCH * (d + 2)
 
 
 @jit(inline=True)
@@ -166,57 +166,60 @@ def _diagonal_sweep() -> Any:
 
 @jit(inline=True)
 def _sort_by_hidden(x: Any, stride: int, n: int, d: int, limits: Any, out: Any, work: Any) -> None:
-    """Put in `work` the rows, from those that hide fewest values. `out` is spare."""
-    starts = advance(work, TILE)
+    """Put in `work` the rows, from those that hide fewest values, and then their keys.
+
+    The key is 1 + a for a row that hides only column a, and d + h - 1 for one that hides h > 1.
+    """
+    keys, starts = advance(work, TILE), advance(work, 2 * TILE)
     for row in range(0, n, BATCH):
-        hidden = full(0.0, DEPTH)
+        hidden = last = full(0.0, DEPTH)
         for a in range(d):
             values = load_rows(x, a * stride + row, WIDTH, DEPTH)
             inside = (values > limits[4 * a]) & (values < min(limits[4 * a + 1], _LARGEST))
             hidden += where(inside, 0.0, 1.0)
-        store(out, row, hidden)
-    for h in range(d + 2):
-        starts[h] = 0
+            last = where(inside, last, 1.0 + a)
+        store(out, row, where(hidden > 1.0, hidden + (d - 1.0), last))
+    for key in range(2 * d + 1):
+        starts[key] = 0
     for row in range(n):
         starts[int(out[row]) + 1] += 1
-    for h in range(d):
-        starts[h + 1] += starts[h]
+    for key in range(2 * d):
+        starts[key + 1] += starts[key]
     for row in range(n):
-        work[starts[int(out[row])]] = row
-        starts[int(out[row])] += 1
+        key = int(out[row])
+        work[starts[key]], keys[starts[key]] = row, key
+        starts[key] += 1
 
 
 @jit(inline=True)
-def _read_batch(
-    x: Any, stride: int, rows: Any, size: int, d: int, limits: Any, order: Any,
-    values: Any, signs: Any, hidden: Any, kinds: Any,
-) -> int:  # fmt: skip
-    """Gather rows, with the cuts for values at limits; return the most that any hides.
+def _cut(values: Any, limits: Any, a: int) -> tuple[Any, Any]:
+    """Move column a's values that are at a limit to its cut. Returns which are inside, and signs.
 
-    A row's hidden columns fill its first slots. Their `signs` are 1 at a floor, -1 at a ceiling and
-    otherwise 0, and their `kinds` are 1 unless the slot is idle.
+    A sign is 1 at a floor, -1 at a ceiling and 0 at a gap.
     """
-    for a in range(d):
-        for lane in range(BATCH):
-            values[a * BATCH + lane] = x[a * stride + rows[min(lane, size - 1)]]
-    most = 0
-    for a in range(d):
-        last = values[a * BATCH + BATCH - 1]
-        most += not limits[4 * a] < last < min(limits[4 * a + 1], _LARGEST)
-    if not most:
-        return 0
+    low, high, column = limits[4 * a], min(limits[4 * a + 1], _LARGEST), get(values, a)
+    sign = where(column > low, where(column > _LARGEST, 0.0, -1.0), 1.0)
+    inside = (column > low) & (column < high)
+    cut = where(sign == 0.0, column, where(sign > 0.0, limits[4 * a + 2], limits[4 * a + 3]))
+    put(values, a, where(inside, column, cut))
+    return inside, sign
+
+
+@jit(inline=True)
+def _fill_slots(
+    d: int, most: int, limits: Any, order: Any, values: Any, signs: Any, hidden: Any, kinds: Any
+) -> None:
+    """Put each row's `hidden` columns in its first slots. Idle ones have no `kinds` or `signs`."""
     counts = advance(hidden, (d + 1) * BATCH)
     for lane in range(BATCH):
         counts[lane] = lane
     for place in range(d):
         a = order[place]
-        low, high, column = limits[4 * a], min(limits[4 * a + 1], _LARGEST), get(values, a)
-        sign = where(column > low, where(column > _LARGEST, 0.0, -1.0), 1.0)
-        inside = (column > low) & (column < high)
+        inside, sign = _cut(values, limits, a)
+        if not anywhere(~inside):
+            continue
         put(kinds, 0, sign)
         put(kinds, 1, where(inside, 0.0, float(BATCH)))
-        cut = where(sign == 0.0, column, where(sign > 0.0, limits[4 * a + 2], limits[4 * a + 3]))
-        put(values, a, where(inside, column, cut))
         for lane in range(BATCH):  # A value that is inside is written over by the next.
             hidden[counts[lane]], signs[counts[lane]] = a, kinds[lane]
             counts[lane] += int(kinds[BATCH + lane])
@@ -226,7 +229,6 @@ def _read_batch(
             kinds[at] = 1.0 if at < counts[lane] else 0.0
             hidden[at] = hidden[at] if at < counts[lane] else 0
         put(signs, slot, where(get(kinds, slot) == 0.0, 0.0, get(signs, slot)))
-    return most
 
 
 @jit(inline=True)
@@ -250,20 +252,60 @@ def _invert(matrix: Any, h: int) -> Any:
 
 
 @jit(inline=True)
+def _distance(component: Any, d: int, errors: Any, whitened: Any) -> Any:
+    """The squared distance of the batch from a component."""
+    whitener, distance = advance(component, d + 1), full(0.0, DEPTH)
+    for a in range(d):
+        z = full(0.0, DEPTH)
+        for b in range(a + 1):
+            z += whitener[a * d + b] * get(errors, b)
+        distance += z * z
+        put(whitened, a, z)
+    return distance
+
+
+@jit(inline=True)
+def _write_slopes(component: Any, d: int, first: int, stop: int, whitened: Any) -> None:
+    """For some columns, turn the whitened errors into the precision times the errors."""
+    whitener = advance(component, d + 1)
+    for b in range(first, stop):
+        slope = full(0.0, DEPTH)
+        for a in range(b, d):
+            slope += whitener[a * d + b] * get(whitened, a)
+        put(whitened, b, slope)
+
+
+@jit(inline=True)
+def _shift(errors: Any, h: int, lone: int, hidden: Any, shifts: Any) -> None:
+    """Move `shifts` into the hidden columns of `errors`."""
+    for a in range(h):
+        if lone >= 0:
+            add(errors, lone, get(shifts, a))
+        for lane in range(BATCH if lone < 0 else 0):
+            errors[hidden[a * BATCH + lane] * BATCH + lane] += shifts[a * BATCH + lane]
+        put(shifts, a, full(0.0, DEPTH))
+
+
+@jit(inline=True)
 def _hide(
-    precision: Any, d: int, h: int, hidden: Any, signs: Any, kinds: Any, slopes: Any,
-    errors: Any, imputed: Any, work: Any,
+    component: Any, precision: Any, d: int, h: int, lone: int, hidden: Any, signs: Any, kinds: Any,
+    slopes: Any, errors: Any, imputed: Any, work: Any,
 ) -> Any:  # fmt: skip
-    """What hiding adds to the log-density of `errors`, whose `slopes` are the precision times them.
+    """The log-density of `errors` with h values hidden, less the component's constant.
 
     The errors become expected ones, and `imputed` (h, h) the covariance that is left. With S the
     covariance given the other columns, and g and G the derivatives of the orthant's log-probability
     by the mean and by S, truncation adds S g to the mean and S (2 G - g g') S to S.
+    Unless it is negative, `lone` is the one column that every row hides.
     """
     matrix, vector, room = work, advance(work, h * h * BATCH), advance(work, h * (h + 1) * BATCH)
     shifts, rest = advance(room, h * BATCH), advance(room, 2 * h * BATCH)
-    result = full(0.0, DEPTH)
-    for a in range(h):
+    result, distance = full(0.0, DEPTH), _distance(component, d, errors, slopes)
+    _write_slopes(component, d, max(lone, 0), d if lone < 0 else lone + 1, slopes)
+    if lone >= 0:
+        put(vector, 0, get(slopes, lone))
+        put(matrix, 0, full(precision[lone * (d + 1)], DEPTH))
+    for a in range(h if lone < 0 else 0):
         for lane in range(BATCH):
             vector[a * BATCH + lane] = slopes[hidden[a * BATCH + lane] * BATCH + lane]
         for b in range(a + 1):
@@ -284,12 +326,20 @@ def _hide(
         for b in range(h):
             above_mean += get(conditional, a * h + b) * get(vector, b)
             put(matrix, a * h + b, get(conditional, a * h + b))
-        result += 0.5 * above_mean * get(vector, a)
+        distance -= above_mean * get(vector, a)
         put(room, a, above_mean)
         put(shifts, a, -above_mean)
-    result += log_orthant(room, matrix, signs, h, rest)
+    if h > 1:  # The error of that difference grows as the square of the condition number.
+        _shift(errors, h, lone, hidden, shifts)
+        distance = _distance(component, d, errors, slopes)
+    is_truncated = False
     for a in range(h):
-        for b in range(h):
+        is_truncated |= anywhere(~(get(signs, a) == 0.0))
+    if is_truncated:
+        result += log_orthant(room, matrix, signs, h, rest)
+    n_terms = h if is_truncated else 0
+    for a in range(h):
+        for b in range(n_terms):
             add(shifts, a, get(conditional, a * h + b) * get(room, b))
             entry = full(0.0, DEPTH)
             for c in range(h):
@@ -298,30 +348,12 @@ def _hide(
             put(vector, b, entry)
         for b in range(a + 1):
             entry = get(conditional, a * h + b)
-            for c in range(h):
+            for c in range(n_terms):
                 entry += get(vector, c) * get(conditional, b * h + c)
             put(imputed, a * h + b, entry * get(kinds, a))
-    for a in range(h):
-        for lane in range(BATCH):
-            errors[hidden[a * BATCH + lane] * BATCH + lane] += shifts[a * BATCH + lane]
-    return result
-
-
-@jit(inline=True)
-def _distance(component: Any, d: int, h: int, values: Any, errors: Any, slopes: Any) -> Any:
-    """The squared distance of the batch from a component, with gaps at its mean."""
-    whitener, distance = advance(component, d + 1), full(0.0, DEPTH)
-    for a in range(d):
-        put(errors, a, where(get(values, a) > _LARGEST, 0.0, get(values, a) - component[a]))
-        z = full(0.0, DEPTH)
-        for b in range(a + 1):
-            z += whitener[a * d + b] * get(errors, b)
-        distance += z * z
-        if h:
-            put(slopes, a, whitener[a * d + a] * z)
-            for b in range(a):
-                add(slopes, b, whitener[a * d + b] * z)
-    return distance
+    if h == 1 or is_truncated:
+        _shift(errors, h, lone, hidden, shifts)
+    return result - 0.5 * distance
 
 
 @jit(inline=True)
@@ -335,12 +367,16 @@ def _add_moments(share: Any, errors: Any, d: int, moments: Any) -> None:
 
 
 @jit(inline=True)
-def _add_imputed(share: Any, imputed: Any, d: int, h: int, hidden: Any, sums: Any) -> None:
+def _add_imputed(
+    share: Any, imputed: Any, d: int, h: int, lone: int, hidden: Any, sums: Any
+) -> None:
     """Each pair of columns goes on either side of the diagonal of `sums`, but not on both."""
     for a in range(h):
         for b in range(a + 1):
             put(imputed, a * h + b, where(share > 0.0, share * get(imputed, a * h + b), 0.0))
-            for lane in range(BATCH):
+            if lone >= 0:
+                sums[lone * (d + 1)] += total(get(imputed, 0))
+            for lane in range(BATCH if lone < 0 else 0):
                 at = hidden[a * BATCH + lane] * d + hidden[b * BATCH + lane]
                 sums[at] += imputed[(a * h + b) * BATCH + lane]
 
@@ -355,7 +391,7 @@ def _correlated_sweep() -> Any:
         sums: Any, n_sums: int, out: Any, options: int, limits: Any, order: Any, precisions: Any,
         work: Any, rows: Any,
     ) -> float:  # fmt: skip
-        n_moments, hidden = (d + 1) * (d + 2) // 2, advance(rows, TILE)
+        n_moments, hidden = (d + 1) * (d + 2) // 2, advance(rows, 2 * TILE)
         # `normalise` works on `STEP` rows, which may be more than a batch.
         counts, shares = work, advance(work, STEP)
         values = advance(shares, (k + 1) * STEP)
@@ -370,16 +406,40 @@ def _correlated_sweep() -> Any:
         loglik = 0.0
         for first in range(0, n, BATCH):
             size, own = min(BATCH, n - first), advance(rows, first)
-            h = _read_batch(x, stride, own, size, d, limits, order, values, signs, hidden, kinds)
+            for a in range(d):
+                for lane in range(BATCH):
+                    values[a * BATCH + lane] = x[a * stride + own[min(lane, size - 1)]]
+            key = own[TILE + size - 1]
+            h = key - d + 1 if key > d else min(key, 1)
+            lone = key - 1 if h == 1 and own[TILE] == key else -1
+            if lone >= 0:
+                put(signs, 0, _cut(values, limits, lone)[1])
+                put(kinds, 0, full(1.0, DEPTH))
+            elif h:
+                _fill_slots(d, h, limits, order, values, signs, hidden, kinds)
             for j in range(k):
                 component, error = advance(theta, j * record), advance(errors, j * d * BATCH)
-                density = component[d] - 0.5 * _distance(component, d, h, values, error, slopes)
-                if h:
-                    density += _hide(
-                        advance(precisions, j * d * d), d, h, hidden, signs, kinds, slopes, error,
-                        advance(imputed, j * h * h * BATCH), advance(imputed, k * h * h * BATCH),
+                for a in range(d):  # Gaps begin at the mean.
+                    column = get(values, a)
+                    put(error, a, where(column > _LARGEST, 0.0, column - component[a]))
+                precision = advance(precisions, j * d * d)
+                left, spare = (
+                    advance(imputed, j * h * h * BATCH),
+                    advance(imputed, k * h * h * BATCH),
+                )
+                if h == 0:
+                    density = -0.5 * _distance(component, d, error, slopes)
+                elif h == 1:  # With h a constant, the loops go.
+                    density = _hide(
+                        component, precision, d, 1, lone, hidden, signs, kinds, slopes, error, left,
+                        spare,
                     )  # fmt: skip
-                store(shares, j * STEP, density * LOG2_E)
+                else:
+                    density = _hide(
+                        component, precision, d, h, -1, hidden, signs, kinds, slopes, error, left,
+                        spare,
+                    )  # fmt: skip
+                store(shares, j * STEP, (component[d] + density) * LOG2_E)
             for lane in range(size if options & _WEIGHTED else 0):
                 counts[lane] = frequency[own[lane]]
             loglik += normalise(shares, STEP, k, size, counts, options)
@@ -390,7 +450,7 @@ def _correlated_sweep() -> Any:
                 share, error = get(advance(shares, j * STEP), 0), advance(errors, j * d * BATCH)
                 _add_moments(share, error, d, advance(moments, j * n_moments * BATCH))
                 left = advance(imputed, j * h * h * BATCH)
-                _add_imputed(share, left, d, h, hidden, advance(sums, j * n_sums + n_moments))
+                _add_imputed(share, left, d, h, lone, hidden, advance(sums, j * n_sums + n_moments))
         for j in range(k):
             for entry in range(n_moments):
                 sums[j * n_sums + entry] += total(get(moments, j * n_moments + entry))

@@ -12,7 +12,7 @@ from wilks._compiled.interrupts cimport spend, stop_if_asked
 from wilks._compiled.linalg cimport square_lower
 from wilks.mixture.blocks.gaussian._record cimport whitener_of
 from wilks.mixture.blocks.limits._limited cimport Limited
-from wilks.mixture.core._family cimport TILE, WEIGHTED, Family
+from wilks.mixture.core._family cimport PER_ROW, TILE, WEIGHTED, Family
 from wilks.mixture.core._rows cimport RowSpan
 
 ctypedef double (*TileSweep)(
@@ -54,20 +54,22 @@ cdef class LimitedGaussian(Limited):
         cdef const double* frequency = self.rows.frequency
         cdef double* work = scratch + (self.capacity + 1) * TILE
         cdef double* precisions = work + self.n_doubles + self.n_integers
+        # A whole tile of wide rows would keep an interrupt waiting.
+        cdef Py_ssize_t step = TILE if d < 100 or self.diagonal or options & PER_ROW else 32
         cdef double loglik = 0.0, work_done = 0.0
         memset(sums, 0, k * self.n_sums * sizeof(double))
         for j in range(0 if self.diagonal else k):
             square_lower(whitener_of(theta + j * self.record, d), d, precisions + j * d * d)
         while first < stop:
-            spend(&work_done, <double>TILE * k * d * (1 if self.diagonal else d * d))
+            spend(&work_done, <double>step * k * d * (1 if self.diagonal else d * d))
             loglik += self.sweep_tile(
                 self.rows.x + first, self.rows.stride, frequency + first if frequency else NULL,
-                min(<Py_ssize_t>TILE, stop - first), d, k, theta + self.inner.kernel_offset,
+                min(step, stop - first), d, k, theta + self.inner.kernel_offset,
                 self.record, sums, self.n_sums, scratch, options | (WEIGHTED if frequency else 0),
                 &self.limits[0, 0], &self.order[0], precisions, work,
                 <Py_ssize_t*>(work + self.n_doubles),
             )
-            first += TILE
+            first += step
         for j in range(0 if self.diagonal else k):
             add_imputed(sums + j * self.n_sums + 1 + d, d)
         # Many short sweeps of wide rows must add up to a look for an interrupt too.

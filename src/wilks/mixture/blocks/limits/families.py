@@ -50,17 +50,20 @@ def with_exact_tails(block: Block) -> Block:
     return GaussianBlock(d=1, model="V") if is_normal and block.d == 1 else block
 
 
-def through_limits(block: Block, limits: Limits | None, centre: Floats) -> Block:
-    """The block, but for `family`, `starts` and `evaluator`, which respect the limits."""
-    if limits is None:
-        return block
-    if not isinstance(block, ProductBlock):
-        return cast(Block, _LimitedBlock(block, limits, centre))
-    parts = (
-        Part(columns, through_limits(part, limits.of_columns(columns), centre[list(columns)]))
-        for columns, part in block.parts
-    )
-    return ProductBlock(d=block.d, parts=tuple(parts))
+def through_limits(block: Block, limits: Limits | None, centre: Floats, scattered: bool) -> Block:
+    """The block, but for `family`, `starts` and `evaluator`, which respect the limits.
+
+    Their kernel needs no factorisation for a pattern of gaps, so it also serves `scattered` ones.
+    """
+    if isinstance(block, ProductBlock) and (limits or scattered):
+        parts = []
+        for columns, part in block.parts:
+            own = limits and limits.of_columns(columns)
+            parts.append(Part(columns, through_limits(part, own, centre[list(columns)], scattered)))
+        return ProductBlock(d=block.d, parts=tuple(parts))
+    if scattered and isinstance(block, GaussianBlock) and not is_diagonal(block.model):
+        limits = limits or Limits.open(block.d)
+    return block if limits is None else cast(Block, _LimitedBlock(block, limits, centre))
 
 
 class _LimitedBlock:

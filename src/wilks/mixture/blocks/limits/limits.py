@@ -26,6 +26,12 @@ class Limits:
     spreads: Floats  # (d)
     order: Integers  # in which several limits in one row are taken: the least often reached first
 
+    @classmethod
+    def open(cls, d: int) -> "Limits":
+        """Ends that no value reaches."""
+        ends = np.tile(OPEN, (d, 1))
+        return cls(ends=ends, cuts=ends, spreads=np.ones(d), order=np.arange(d))
+
     @property
     def pairs(self) -> list[Pair]:
         """Each column's, as `bounds` takes them."""
