@@ -116,7 +116,7 @@ def block_jobs(rows=400, columns=3):
             "distal": partial(fit.distal, covariates["age"]),
             "predictors": partial(fit.predictors, "~ age", covariates),
             "goodness_of_fit": partial(classes.goodness_of_fit, **FEW),
-            "lrt_many": partial(mixture.lrt_many, table, 1, **SIMULATED),
+            "lrt_many": partial(mixture.lrt_many, table, 2, **SIMULATED),
         }
     )
 

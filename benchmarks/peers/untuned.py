@@ -3,7 +3,7 @@
     python -m benchmarks.peers.untuned [fresh | tuning]
 
 Profile on the tuning set, and publish the fresh one; replace a fresh set that has guided a change.
-The data come from R's datasets, MASS, nlme and boot. Set MCLUST_RSCRIPT if another Rscript than
+The data come from the R packages that `CASES` names. Set MCLUST_RSCRIPT if another Rscript than
 the one with those packages has mclust.
 """
 
@@ -16,6 +16,7 @@ from statistics import geometric_mean
 
 import pandas as pd
 
+from benchmarks.calibration.real.sources import name_of
 from benchmarks.peers.harness import print_header, print_row, run_peer
 from wilks import mixture
 
@@ -44,24 +45,24 @@ CASES = {
         ("diff(log(EuStockMarkets))", "VVV", 2),
     ],
     "fresh": [
-        ("nlme::Milk['protein']", "V", 1),
-        ("boot::paulsen", "V", 2),
-        ("boot::manaus", "E", 1),
-        ("log(lynx)", "V", 1),
-        ("boot::brambles[1:2]", "EII", 2),
-        ("t(matrix(sunspots, 30))", "VII", 1),
-        ("t(matrix(nottem, 3))", "EEI", 2),
-        ("t(matrix(treering, 20))", "VEI", 1),
-        ("nlme::MathAchSchool[c('Size', 'PRACAD', 'DISCLIM', 'MEANSES')]", "EVI", 2),
-        ("MASS::nlschools[c('lang', 'IQ', 'SES')]", "VVI", 1),
-        ("MASS::Cars93[c(5, 7, 8, 12:15, 17, 19:22, 25)]", "EEE", 1),
-        ("MASS::survey[c('Wr.Hnd', 'NW.Hnd', 'Pulse', 'Height')]", "VEE", 1),
-        ("MASS::birthwt[c('age', 'lwt', 'bwt')]", "EVE", 1),
-        ("MASS::cats[2:3]", "VVE", 2),
-        ("log(attenu[c('dist', 'accel')])", "EEV", 2),
-        ("boot::neuro[, 3:6]", "VEV", 1),
-        ("boot::channing[c('entry', 'time')]", "EVV", 1),
-        ("nlme::bdf[c('IQ.verb', 'IQ.perf', 'aritPOST', 'langPRET', 'langPOST')]", "VVV", 2),
+        ("mlmRev::Exam['standLRT']", "V", 1),
+        ("log(robustbase::condroz['Ca'])", "V", 2),
+        ("lattice::singer['height']", "E", 1),
+        ("mlmRev::Hsb82['ses']", "E", 2),
+        ("cluster::xclara", "EII", 3),
+        ("get(data(Sonar, package = 'mlbench'))[11:40]", "VII", 1),
+        ("carData::Baumann[2:6]", "EEI", 1),
+        ("log(robustbase::ambientNOxCH[2:14])", "VEI", 2),
+        ("carData::Wong[c('age', 'piq', 'viq')]", "EVI", 1),
+        ("robustbase::radarImage[3:5]", "VVI", 2),
+        ("robustbase::milk", "EEE", 1),
+        ("carData::Davis[2:5]", "VEE", 1),
+        ("mlmRev::Gcsemv[4:5]", "EVE", 1),
+        ("carData::Salaries[c(3, 6)]", "VVE", 2),
+        ("carData::Prestige[1:4]", "EEV", 1),
+        ("log(carData::UN[c(3:5, 7)])", "VEV", 2),
+        ("log(carData::Wells[2:3])", "EVV", 1),
+        ("log(survival::pbc[c('bili', 'chol', 'albumin', 'copper', 'ast')])", "VVV", 2),
     ],
 }
 
@@ -102,7 +103,7 @@ def main(which="fresh"):
             if peer := run_peer("mclust.R", *arguments, variable="MCLUST_RSCRIPT", repeats=1):
                 ratios.append(peer["seconds"] / ours)
                 rates = round(N_BOOT / ours), round(N_BOOT / peer["seconds"])
-                name = source.partition("[")[0]
+                name = name_of(source)
                 print_row(name, *table.shape, f"{model}, {k} v {k + 1}", *rates, ratios[-1])
     if ratios:
         print_row("Geometric mean", *[""] * 5, geometric_mean(ratios))

@@ -3,6 +3,7 @@
 import functools
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -31,6 +32,13 @@ def from_r(expression, program="Rscript"):
     """The data frame that an R expression gives."""
     code = f"write.csv(as.data.frame({expression}), row.names = FALSE)"
     return pd.read_csv(io.StringIO(subprocess.check_output([program, "-e", code], text=True)))
+
+
+def name_of(expression):
+    """The data set in an R expression, for a table."""
+    name = re.sub(r"get\(data\((\w+), package = '(\w+)'\)\)", r"\2::\1", expression)
+    name = name.partition("[")[0]
+    return name + ")" * (name.count("(") - name.count(")"))
 
 
 @functools.cache
