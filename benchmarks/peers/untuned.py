@@ -56,7 +56,7 @@ CASES = {
         ("carData::Wong[c('age', 'piq', 'viq')]", "EVI", 1),
         ("robustbase::radarImage[3:5]", "VVI", 2),
         ("robustbase::milk", "EEE", 1),
-        ("carData::Davis[2:5]", "VEE", 1),
+        ("carData::Ginzberg[4:6]", "VEE", 1),
         ("mlmRev::Gcsemv[4:5]", "EVE", 1),
         ("carData::Salaries[c(3, 6)]", "VVE", 2),
         ("carData::Prestige[1:4]", "EEV", 1),

@@ -88,7 +88,7 @@ def test_a_test_searches_a_quick_null_in_full():
 
 
 def test_overlapping_groups_in_many_columns_are_left_to_growth():
-    assert exchanged(np.random.default_rng(0).normal(size=(400, 21)), K, covariance="VII") is None
+    assert exchanged(np.random.default_rng(0).normal(size=(400, 41)), K, covariance="VII") is None
 
 
 def test_the_order_of_rows_and_columns_changes_nothing():

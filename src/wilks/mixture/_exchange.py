@@ -28,7 +28,7 @@ _FEWEST_ROWS = 25
 # Longer data are searched on a sample: so many rows for each component, and so many in all.
 _ROWS_TO_SEARCH, _FEWEST_TO_SEARCH = 400, 6_000
 # In more columns, a few random directions seldom find the best split of groups that overlap.
-_MOST_COLUMNS_IF_UNCLEAR = 20
+_MOST_COLUMNS_IF_UNCLEAR = 40
 # Starts for each component's split, while growing and afterwards.
 _FIRST_STARTS, _LATER_STARTS = 2, 3
 _SHORT_RUN, _LONG_RUN = 4, 40
