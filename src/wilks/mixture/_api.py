@@ -167,7 +167,8 @@ def fit(
     init
         A mixture to start from. It is the only start unless `n_starts` is given.
     n_starts
-        The starts to screen. The default grows with the number of components.
+        The starts to screen. The default grows with the number of components. For seven or more,
+        a number above 20 + 10k also asks for a slower and more thorough search.
     max_iter
         The most EM iterations of any one run.
     tol
