@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.special import chdtrc, gammaln
 
-from wilks._compiled import special
+from wilks._compiled import singles, special
 from wilks._compiled.jit import jit
 from wilks._compiled.lanes import WIDTH, load, store
 
@@ -11,7 +11,7 @@ from wilks._compiled.lanes import WIDTH, load, store
 def evaluate(function, x):
     @jit(inline=True)
     def apply(x, out):
-        for first in range(0, len(x), WIDTH):
+        for first in range(0, len(x), WIDTH * 8 // x.itemsize):
             store(out, first, function(load(x, first)))
 
     out = np.empty_like(x)
@@ -27,6 +27,14 @@ def test_exp2():
 def test_exp2_flushes_to_zero():
     x = np.array([-501, -1e4, -1e17, -1e300, -np.inf, 0, 1, -1])
     assert evaluate(special.exp2, x).tolist() == [0, 0, 0, 0, 0, 1, 2, 0.5]
+
+
+def test_single_precision():
+    x = np.random.default_rng(0).uniform(-40, 120, 8000).astype(np.float32)
+    powers = np.exp2(x.astype(float))
+    np.testing.assert_allclose(evaluate(singles.exp2_single, x), powers, rtol=4e-7)
+    x = (1 + powers).astype(np.float32)
+    np.testing.assert_allclose(evaluate(singles.log_single, x), np.log(x.astype(float)), rtol=4e-7)
 
 
 def test_log():

@@ -77,6 +77,12 @@ def test_more_starts_than_the_default_never_find_less():
     assert more.loglik > usual.loglik - 0.011
 
 
+def test_select_gives_the_fit_by_growth(monkeypatch):
+    x = overlapping(1, 200)
+    grown = both_fits(monkeypatch, x, 7, covariance="EII")[1]
+    assert mixture.select(x, [7], "EII").best.loglik == pytest.approx(grown.loglik, abs=1e-6)
+
+
 def test_a_test_searches_a_quick_null_in_full():
     x = overlapping(2, 200)
     null, alternative = (mixture.fit(x, k, covariance="EII") for k in (7, 8))
