@@ -5,6 +5,7 @@ import pytest
 from tests.mixture import naive
 from wilks import mixture
 from wilks.mixture import Mixture, Normal
+from wilks.mixture.data._reduction import _lexsort
 
 X = np.round(naive.clusters(120, 2, 2) * 100)
 FRAME = pd.DataFrame(X, columns=["a", "b"])
@@ -15,6 +16,13 @@ def changed(row, column, value):
     frame = FRAME.copy()
     frame.loc[row, column] = value
     return frame
+
+
+@pytest.mark.parametrize("levels", [1, 2, 5, 1_000])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 50), (3, 50), (30, 300)])
+def test_rows_sort_as_by_all_their_keys_at_once(shape, levels):
+    keys = list(np.random.default_rng(0).integers(levels, size=shape).astype(float))
+    np.testing.assert_array_equal(_lexsort(keys), np.lexsort(keys))
 
 
 @pytest.mark.parametrize(

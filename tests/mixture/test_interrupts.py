@@ -27,7 +27,7 @@ def interrupter(looks, look):
 
 # Each is a handful of iterations, so nearly all of the looks must come from within them.
 SHAPES = {
-    "gaps": lambda: call_for("normal", 1_000, 200, 1, gaps=True),
+    "gaps": lambda: call_for("normal", 20_000, 200, 1, gaps=True),
     "common axes": lambda: call_for("normal", 600, 180, 2, covariance="VVE"),
     "ratio": lambda: call_for("normal", 600, 180, 2, constraint=mixture.Ratio(0.5)),
     "long": lambda: call_for("gamma", 1_000_000, 1, 3),

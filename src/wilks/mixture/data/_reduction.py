@@ -181,10 +181,15 @@ def _gap_keys(values: Floats) -> list[Any]:
 
 
 def _lexsort(keys: Sequence[Any]) -> Any:
-    """`numpy.lexsort`, in steps."""
-    order = np.lexsort(keys[:_KEYS_PER_SORT])
-    for first in range(_KEYS_PER_SORT, len(keys), _KEYS_PER_SORT):
-        order = order[np.lexsort([key[order] for key in keys[first : first + _KEYS_PER_SORT]])]
+    """`numpy.lexsort`, in steps from the leading key, which stop when no rows tie."""
+    order, count = np.arange(len(keys[0])), 1
+    differs = np.zeros(len(order), dtype=bool)  # from the row before
+    while keys and not differs[1:].all():
+        keys, leading = keys[:-count], keys[-count:]
+        order = order[np.lexsort([*(key[order] for key in leading), differs.cumsum()])]
+        for ordered in (key[order] for key in leading):
+            differs[1:] |= ordered[1:] != ordered[:-1]
+        count = min(2 * count, _KEYS_PER_SORT)
     return order
 
 
