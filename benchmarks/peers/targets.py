@@ -28,16 +28,18 @@ def measure():
 
 
 def main():
-    print_header("Target", "Mixture test, ms", "Largest change", "Count test, ms", "Largest change")
+    print_header("Target", "Mixture test, ms", "Changed", "Count test, ms", "Changed")
     first = None
     for name, variables in TARGETS.items():
         with tempfile.TemporaryDirectory() as cache:
             code = "from benchmarks.peers.targets import measure; measure()"
-            env = os.environ | variables | {"NUMBA_CACHE_DIR": cache}
+            inherited = {key: value for key, value in os.environ.items() if "NUMBA_CPU" not in key}
+            env = inherited | variables | {"NUMBA_CACHE_DIR": cache}
             found = json.loads(subprocess.check_output([sys.executable, "-c", code], env=env))
         first, cells = first or found, []
         for (time, values), (_, base) in zip(found, first, strict=True):
-            cells += [round(1e3 * time), f"{np.nanmax(np.abs(np.subtract(values, base))):.1g}"]
+            changed = ~np.isclose(values, base, rtol=1e-3, atol=0.0, equal_nan=True)
+            cells += [round(1e3 * time), f"{changed.mean():.1%}"]
         print_row(name, *cells)
 
 

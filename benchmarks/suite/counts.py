@@ -25,6 +25,9 @@ class Genes:
     def time_fit(self, genes, per_group):
         counts.fit(self.y, self.sheet, "~ condition", n_jobs=1).to_frame()
 
+    def time_size_factors(self, genes, per_group):
+        counts.size_factors(self.y)
+
     def time_wald(self, genes, per_group):
         self.fit.wald("condition")
 

@@ -30,6 +30,31 @@ class Fit:
         self.fit.predict(self.x)
 
 
+class ManyComponents:
+    params = ([8, 30],)
+    param_names = ("k",)
+
+    def setup(self, k):
+        self.x = groups(20_000, 5, k)
+        mixture.fit(self.x[:200], 2)
+
+    def time_fit(self, k):
+        mixture.fit(self.x, k, n_jobs=1)
+
+
+class Gaps:
+    params = ([3, 30], ["normal", "t"])
+    param_names = ("d", "family")
+
+    def setup(self, d, family):
+        x = groups(1_000, d, 2)
+        self.x = np.where(np.random.default_rng(1).random(x.shape) < 0.03, np.nan, x)
+        self.time_fit(d, family)
+
+    def time_fit(self, d, family):
+        mixture.fit(self.x, 2, family=family, missing="ignore", n_jobs=1)
+
+
 class Choose:
     params = ([200, 2_000], [1, 4])
     param_names = ("n", "d")

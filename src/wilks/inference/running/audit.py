@@ -22,7 +22,7 @@ _EXTRA_SECONDS = 2.0
 _LONGEST_STRETCH = 1_024
 # Optimisers stop at slightly other points under other arithmetic, most of all where the likelihood
 # is flat. Up to 12% of a mixture test's replicates then move by over _CLOSE standard deviations,
-# and up to 2% by over _FAR, to another local maximum.
+# and a few by over _FAR, to another local maximum.
 _CLOSE, _MOST_DRIFTING = 1e-3, 0.2
 _FAR, _MOST_FAR = 0.5, 0.05
 _log = logging.getLogger("wilks")

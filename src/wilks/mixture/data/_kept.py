@@ -122,8 +122,8 @@ def _halfway_row(values: Any, tolerance: float) -> int | None:
     if np.isnan(half):
         values = np.nan_to_num(values)
         half = 0.5 * values.sum(dtype=np.float64)
-    gaps = np.abs(values - half)
-    row = int(gaps.argmin())
+    gaps = values - half
+    row = int(np.abs(gaps, out=gaps).argmin())  # In place, or this would be a long fit's peak.
     return row if gaps[row] < tolerance * abs(half) else None
 
 
