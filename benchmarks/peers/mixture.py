@@ -8,7 +8,6 @@ of an environment that has daal4py.
 
 import subprocess
 import tempfile
-import tracemalloc
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -17,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.peers.harness import cold_and_warm, print_header, print_row, run_peer, seconds
+from benchmarks.suite.memory import added_by
 from wilks import mixture
 
 R_DATA = {
@@ -105,10 +105,7 @@ def footprint():
     print_header("10 million rows, k = 3", "Peak memory over the data's, the data included")
     for d in 1, 2:
         x = simulated(10_000_000, d, 3)
-        tracemalloc.start()
-        repr(mixture.fit(x, 3))
-        print_row(f"d = {d}", 1 + tracemalloc.get_traced_memory()[1] / x.nbytes)
-        tracemalloc.stop()
+        print_row(f"d = {d}", 1 + 2**20 * added_by(mixture.fit, x, 3) / x.nbytes)
 
 
 def main():

@@ -52,7 +52,7 @@ cdef class Product(Family):
             offset += family.record
 
     def pack(self, weights, values, flags=0, logits=None):
-        edges = np.cumsum([family.n_free - 1 for family in self.families])[:-1]
+        edges = np.cumsum([family.n_free - 1 for family in self.families])[:len(self.families) - 1]
         parts = zip(self.families, np.split(values, edges, axis=1))
         # Logits that are not given are zero, which leaves every row the same weights.
         tail = np.zeros((len(weights), self.membership.width))
