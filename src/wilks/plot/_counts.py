@@ -35,7 +35,10 @@ def fit_of(result: Any) -> "CountFit":
 
 
 def dispersion(result: "CountFit | CountTest[CountFit]", *, ax: Axes | None = None) -> Axes:
-    """Each gene's dispersion against its mean, with the trend that genes share, if they do."""
+    """Each gene's dispersion against its mean, with the trend that genes share, if they do.
+
+    Returns the axes.
+    """
     fit = fit_of(result)
     means, values = fit.mean_counts.to_numpy(), fit.dispersion.to_numpy()
     ax = axes(ax, _MEAN, "dispersion")
@@ -56,7 +59,10 @@ def fold_changes(
     shrunken: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
-    """An MA plot of one of `test.comparisons`, with discoveries in colour."""
+    """An MA plot of one of `test.comparisons`, with discoveries in colour.
+
+    Returns the axes.
+    """
     changes, found = _changes(test, comparison, shrunken), _discoveries(test, alpha)
     means = fit_of(test).mean_counts.to_numpy()
     ax = axes(ax, _MEAN, _change_label(test, comparison))
@@ -82,7 +88,7 @@ def volcano(
     """P-values against the fold changes of one of `test.comparisons`, with discoveries in colour.
 
     `labels` is how many of the strongest discoveries to name, or lists the genes. `names` maps
-    genes to what is written, such as their symbols.
+    genes to what is written, such as their symbols. Returns the axes.
     """
     changes, found = _changes(test, comparison, shrunken), _discoveries(test, alpha)
     # A p-value that underflows is drawn level with the smallest that does not.
@@ -150,7 +156,10 @@ def _change_label(test: "CountTest[CountFit]", comparison: int) -> str:
 
 
 def pvalues(tests: Any, *, ax: Axes | None = None) -> Axes:
-    """The histogram of the p-values that were adjusted, from `counts.lrt` or `lrt_many`."""
+    """The histogram of the p-values that were adjusted, from `counts.lrt` or `lrt_many`.
+
+    Returns the axes.
+    """
     _require_one_type(tests)
     if not hasattr(tests, "padj"):
         raise TypeError("This plot takes the result of counts.lrt or mixture.lrt_many.")

@@ -20,7 +20,10 @@ _MOST_DOTS = 5_000  # More would make a vector file slow to open.
 
 
 def correlation(fit: "CovarianceFit", *, ax: Axes | None = None) -> Axes:
-    """Fitted correlations against those of the residuals, for each pair of visits."""
+    """Fitted correlations against those of the residuals, for each pair of visits.
+
+    Returns the axes.
+    """
     require(fit, "random_covariance", "a covariance fit")
     empirical, fitted = fit.residual_correlation, fit.correlation
     m = len(fitted.columns)
@@ -41,7 +44,10 @@ def correlation(fit: "CovarianceFit", *, ax: Axes | None = None) -> Axes:
 def residuals(
     fit: "CovarianceFit", against: Hashable = "fitted", *, ax: Axes | None = None
 ) -> Axes:
-    """The normalized residuals against "fitted" values, "normal" quantiles, or a fit's column."""
+    """The normalized residuals against "fitted" values, "normal" quantiles, or a fit's column.
+
+    Returns the axes.
+    """
     require(fit, "random_covariance", "a covariance fit")
     study = fit._study
     y = fit.normalized_residuals.to_numpy()[study.kept]
@@ -81,7 +87,10 @@ def random_effects(
     level: float | None = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """A grouping's predicted effects in order, with intervals. Both default to the first."""
+    """A grouping's predicted effects in order, with intervals. Both default to the first.
+
+    Returns the axes.
+    """
     require(fit, "random_covariance", "a covariance fit")
     if not (tables := fit.random_effects):
         raise ValueError(f"The fit of {fit.name} has no random effects. See plot.residuals.")

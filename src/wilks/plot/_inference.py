@@ -10,7 +10,10 @@ from wilks.plot._axes import GREY, Axes, axes, legend, literal, require
 
 
 def null_distribution(test: LikelihoodRatioTest, *, ax: Axes | None = None) -> Axes:
-    """The simulated statistics, the observed one, and the chi-square that a table would use."""
+    """The simulated statistics, the observed one, and the chi-square that a table would use.
+
+    Returns the axes.
+    """
     require(test, "pvalue_interval", "the result of an lrt")
     if test.null_distribution is None:
         raise ValueError("This test simulated nothing. Run it with reference='bootstrap'.")
@@ -29,7 +32,10 @@ def null_distribution(test: LikelihoodRatioTest, *, ax: Axes | None = None) -> A
 
 
 def criteria(table: Any, by: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """A criterion by k and model, for `mixture.select`; by model, for any other comparison."""
+    """A criterion by k and model, for `mixture.select`; by model, for any other comparison.
+
+    Returns the axes.
+    """
     require(table, "best", "the result of a select or compare")
     frame = table.to_frame()
     by = (by or ("bic" if table.by == "lrt" else table.by)).lower()

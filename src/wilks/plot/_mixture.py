@@ -19,7 +19,7 @@ _MOST_BARS = 200
 def mixture(fit: MixtureFit, columns: Any = None, *, ax: Axes | None = None) -> Axes:
     """The fit over a histogram of one column, or the classes in a scatter of two `columns`.
 
-    Two normal columns get each component's 95% ellipse.
+    Two normal columns get each component's 95% ellipse. Returns the axes.
     """
     require(fit, "distribution", "a mixture fit")
     rows, counts = fit.distinct_rows()

@@ -55,6 +55,8 @@ def profiles(
 ) -> Axes:
     """Each class's means, and its chance of each unordered answer, grouped by item.
 
+    Returns the axes.
+
     Parameters
     ----------
     standardize

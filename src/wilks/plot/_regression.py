@@ -38,6 +38,8 @@ def regressions(
 ) -> Axes:
     """Each class's mean response against one covariate, over the rows in their classes' colours.
 
+    Returns the axes.
+
     Parameters
     ----------
     x
@@ -69,6 +71,7 @@ def trajectories(
     """Each class's mean course, over up to 300 subjects' own in their classes' colours.
 
     `x` is by default the first covariate that varies within subjects. See `regressions`.
+    Returns the axes.
     """
     require(fit, "class_means", "a mixture of regressions with subject=")
     if fit.subject is None:

@@ -45,7 +45,8 @@ def samples(
 ) -> Axes:
     """The samples' principal components, over the most variable genes of `fit.stabilized`.
 
-    `color` and `shape` name columns of the sample sheet, and `labels` names the samples.
+    `color` and `shape` name columns of the sample sheet, and `labels` names the samples. Returns
+    the axes.
     """
     fit = fit_of(result)
     sheet, n_genes = fit.sample_sheet, whole_number("n_genes", n_genes, 2, 10**9)
@@ -104,6 +105,7 @@ def gene(
     """One gene's normalised counts, by a column of the sample sheet and side by side by `color`.
 
     With `log`, the axis is logarithmic above the smallest positive count, so that zeros show.
+    Returns the axes.
     """
     fit = fit_of(result)
     sheet, counts = fit.sample_sheet, fit.normalized_gene(name)

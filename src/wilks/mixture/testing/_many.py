@@ -58,6 +58,7 @@ class ManyTests(Displayed):
     seed: int
 
     def to_frame(self) -> "pd.DataFrame":
+        """A row for each data set, with its statistic, p-values, replicates and note."""
         import pandas as pd
 
         columns = {name: getattr(self, name) for name in ("statistic", "pvalue", "padj", "n_boot")}
