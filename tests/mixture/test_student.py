@@ -304,4 +304,5 @@ def test_a_sharp_edge_earns_nothing_from_ties(step):
     x = np.round(np.random.default_rng(2).normal(size=1000) / step) * step
     found = mixture.select(x, k=range(1, 5), family="skew-t", covariance="V")
     assert found.best.k == 1
-    assert found.fits["V", 4].loglik < found.best.loglik + 12
+    # Unrounded noise gains up to 23. Spikes on ties gain over 1,000.
+    assert found.fits["V", 4].loglik < found.best.loglik + 25
