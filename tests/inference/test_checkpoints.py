@@ -124,13 +124,30 @@ def test_more_is_checked_where_the_task_cannot_be_compared(change, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("last_bits", "n_drifted", "opens"), [(1e-12, 25, True), (0, 1, False), (1e-12, 150, False)]
+    ("last_bits", "by", "n_drifted", "opens"),
+    [
+        (1e-12, 0.01, 25, True),
+        (1e-12, 0.001, 150, True),
+        (0, 0.001, 1, False),
+        (1e-12, 0.01, 150, False),
+        (1e-12, 0.001, 300, False),
+    ],
 )
-def test_only_another_cpu_excuses_a_little_drift(last_bits, n_drifted, opens, tmp_path):
+def test_only_another_cpu_excuses_a_little_drift(last_bits, by, n_drifted, opens, tmp_path):
     run(uniforms, tmp_path / "run")
-    rewrite(tmp_path / "run", values=lambda x: x + last_bits + 0.003 * (np.arange(300) < n_drifted))
+    rewrite(tmp_path / "run", values=lambda x: x + last_bits + by * (np.arange(300) < n_drifted))
     with contextlib.nullcontext() if opens else pytest.raises(ValueError, match=REFUSED):
         run(uniforms, tmp_path / "run")
+
+
+@pytest.mark.parametrize(("by", "opens"), [(0.1, True), (5.0, False)])
+def test_an_alternative_on_a_flat_likelihood_may_end_a_little_elsewhere(by, opens, tmp_path):
+    x = np.random.default_rng(0).normal(size=5000)
+    test = functools.partial(mixture.lrt, x, 1, n_boot=19, checkpoint=tmp_path / "run")
+    first = test()
+    rewrite(tmp_path / "run", numbers=lambda numbers: numbers + by * (np.arange(6) == 3))
+    with contextlib.nullcontext() if opens else pytest.raises(ValueError, match=REFUSED):
+        np.testing.assert_array_equal(test().null_distribution, first.null_distribution)
 
 
 @pytest.mark.parametrize(("n_far", "opens"), [(3, True), (40, False)])

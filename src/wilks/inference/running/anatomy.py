@@ -30,11 +30,11 @@ class Identity(NamedTuple):
     digest: str
     numbers: Floats
 
-    def matches(self, other: "Identity") -> bool:
+    def matches(self, other: "Identity", within: float = 1e-6) -> bool:
         return (
             self.digest == other.digest
             and self.numbers.shape == other.numbers.shape
-            and np.allclose(self.numbers, other.numbers, 1e-6, 1e-6, equal_nan=True)
+            and np.allclose(self.numbers, other.numbers, within, 1e-6, equal_nan=True)
         )
 
 

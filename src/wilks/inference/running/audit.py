@@ -21,9 +21,10 @@ _N_PROBES = 6
 _EXTRA_SECONDS = 2.0
 _LONGEST_STRETCH = 1_024
 # Optimisers stop at slightly other points under other arithmetic, most of all where the likelihood
-# is flat. Up to 12% of a mixture test's replicates then move by over _CLOSE standard deviations,
-# and a few by over _FAR, to another local maximum.
-_CLOSE, _MOST_DRIFTING = 1e-3, 0.2
+# is flat. On long data half of a mixture test's replicates then move by over _CLOSE standard
+# deviations, a tenth by over _NEAR, and a few by over _FAR, to another local maximum.
+_CLOSE = 1e-3
+_NEAR, _MOST_STRAYING = 1e-2, 0.2
 _FAR, _MOST_FAR = 0.5, 0.05
 _log = logging.getLogger("wilks")
 
@@ -56,14 +57,14 @@ def _telling(rows: Floats) -> Integers:
 
 
 class _Agreement:
-    """How many replicates came out again in every bit, nearly so, after some drift, or far off."""
+    """How many replicates came out again in every bit or nearly so, and how far the others moved."""
 
     def __init__(self, saved: Checkpoint, rows: Floats, same_code: bool) -> None:
         self._saved, self._same_code = saved, same_code
         with np.errstate(over="ignore", invalid="ignore"):
             spreads = np.ma.masked_invalid(rows).std(axis=0).filled(0.0)
         self._spreads = np.where(np.isfinite(spreads), spreads, 0.0)
-        self.n_compared = self.n_rounded = self.n_drifted = self.n_far = 0
+        self.n_compared = self.n_rounded = self.n_drifted = self.n_strayed = self.n_far = 0
 
     def compare(self, chunks: Iterator[tuple[slice, Floats]], replace: bool = False) -> None:
         for span, fresh in chunks:
@@ -75,6 +76,7 @@ class _Agreement:
             self.n_compared += len(old)
             self.n_rounded += int((close & ~same.all(axis=1)).sum())
             self.n_drifted += int((~close).sum())
+            self.n_strayed += int((~self._within(_NEAR, fresh, old)).sum())
             self.n_far += int((~self._within(_FAR, fresh, old)).sum())
             if self.n_far > (2 + _MOST_FAR * self.n_compared if self._same_code else 0):
                 raise self._refusal()
@@ -87,8 +89,10 @@ class _Agreement:
         return np.asarray(near.all(axis=1))
 
     def conclude(self) -> None:
-        """Drift is rare, and comes only with other arithmetic, which shows in the last bits."""
-        if self.n_drifted > (1 + _MOST_DRIFTING * self.n_compared if self.n_rounded else 0):
+        """Drift is small, and comes only with other arithmetic, which shows in the last bits."""
+        if self.n_drifted and not self.n_rounded:
+            raise self._refusal()
+        if self.n_strayed > 1 + _MOST_STRAYING * self.n_compared:
             raise self._refusal()
 
     def _refusal(self) -> ValueError:

@@ -24,6 +24,8 @@ from wilks.inference.running.anatomy import Anatomy, dissect
 from wilks.inference.running.anatomy import Identity as Identity
 
 FORMAT = 2
+# On a flat likelihood, other arithmetic can end a fit this far away. The audit judges such files.
+_SAME_FIT = 1e-4
 _log = logging.getLogger("wilks")
 
 
@@ -95,7 +97,7 @@ class Checkpoint:
             raise self.refusal("is damaged, or is not a wilks checkpoint") from error
         if version > FORMAT:
             raise self.refusal(f"has format {version}, which needs a newer wilks")
-        if not identity.matches(self._identity):
+        if not identity.matches(self._identity, _SAME_FIT):
             raise self.mismatch()
         _log.info("Resuming from %s, with %d replicates done", self._path, self.done.sum())
 
