@@ -208,6 +208,23 @@ def test_replicates_are_the_same(monkeypatch):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        ("+ (t | id)", {"structure": "ar1", "group": "arm"}),
+        ("+ (1 | id)", {"structure": "exponential", "weights": "w"}),
+    ],
+)
+def test_recursions_draw_what_a_factorisation_does(short_series, terms, options, monkeypatch):
+    use_recursions(monkeypatch)
+    fit = short_series(f"y ~ x {terms}", **options)
+    assert type(fit._solution.likelihood()) is Markov
+    quick = wilks.bootstrap(fit, n_boot=5, rng=0).replicates
+    go_by_pattern(monkeypatch)
+    slow = wilks.bootstrap(fit, n_boot=5, rng=0).replicates
+    np.testing.assert_allclose(quick, slow, rtol=1e-4, atol=1e-5)
+
+
 def test_effects_that_differ_at_a_visit_go_by_pattern(short_series):
     fit = short_series("y ~ x + (x | id)", structure="diagonal")
     assert type(fit._solution.likelihood()) is Likelihood

@@ -8,7 +8,7 @@ import numpy as np
 from wilks._arrays import Floats, Integers
 from wilks._text import listed
 from wilks.covariance._solve import TOLERANCE, Solution
-from wilks.covariance.dense._series import quickest
+from wilks.covariance.dense._series import quickest, quickest_sampler
 from wilks.covariance.fitting._engine import optimiser_of
 from wilks.covariance.fitting._replicates import refit_replicates
 from wilks.covariance.fitting._workspaces import Loop, Workspaces
@@ -48,7 +48,7 @@ class Resampler:
         optimiser = optimiser_of(
             layout.models[0], quickest(layout, 0, likelihood), solution.max_iter, TOLERANCE
         )
-        sampler = layout.sampler(solution.theta, likelihood)
+        sampler = quickest_sampler(layout, solution.theta, likelihood)
         return partial(refit_replicates, sampler, optimiser, solution.theta)
 
 

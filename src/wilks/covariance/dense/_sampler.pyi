@@ -1,5 +1,6 @@
 from wilks._arrays import Floats
 from wilks.covariance.dense._scores import Scores
+from wilks.covariance.dense._serial import Serial
 from wilks.covariance.fitting._objective import Objective
 from wilks.covariance.fitting._replicates import Sampler
 
@@ -10,6 +11,7 @@ class PatternSampler(Sampler):
         truth: Floats,
         alternative: Objective | None = None,
         scores: Scores | None = None,
+        serial: Serial | None = None,
     ) -> None: ...
 
 def set_moments(source: Objective, theta: Floats, target: Objective) -> float: ...

@@ -11,13 +11,12 @@ from wilks._compiled.streams cimport Stream, chi_square, fill_normal
 from wilks.covariance.dense._likelihood cimport Likelihood
 from wilks.covariance.dense._pattern cimport Pattern
 from wilks.covariance.dense._scores cimport Scores
+from wilks.covariance.dense._serial cimport Serial
 from wilks.covariance.fitting._replicates cimport Sampler
 
 
-cdef void draw(
-    const Pattern* pattern, const double* whitener, Stream* stream, double* y
-) noexcept nogil:
-    """Draw a pattern's pseudo-subjects.
+cdef void draw_white(const Pattern* pattern, Stream* stream, double* y) noexcept nogil:
+    """Draw a pattern's pseudo-subjects, with unit covariance.
 
     Many subjects of pure noise enter as Bartlett's factor of their Wishart sum of squares.
     """
@@ -31,34 +30,50 @@ cdef void draw(
                 y[j] = 0.0
             y[i] = sqrt(chi_square(stream, noise - i))
             fill_normal(stream, m - i - 1, y + i + 1)
-        unwhiten(whitener, m, y)
         y += m
 
 
 cdef class PatternSampler(Sampler):
-    """Draws at `truth`, and measures the moments of any `scores`."""
+    """Draws at `truth`, and measures the moments of any `scores`.
+
+    A `serial` of its own gives the same draws without a matrix for each pattern.
+    """
 
     cdef Likelihood likelihood, alternative
     cdef Scores scores
+    cdef Serial serial
     cdef Arena memory
     cdef double* whiteners
+    cdef double* truth
 
     def __init__(
         self, Likelihood likelihood, const double[::1] truth, Likelihood alternative=None,
-        Scores scores=None,
+        Scores scores=None, Serial serial=None,
     ):
         self.likelihood, self.alternative, self.scores = likelihood, alternative, scores
-        self.memory = Arena()
+        self.memory, self.serial = Arena(), serial
+        if serial is not None:
+            self.truth = self.memory.take(len(truth))
+            copy(&truth[0], len(truth), self.truth)
+            serial.prepare(self.truth)
+            return
         self.whiteners = self.memory.take(likelihood.n_squares)
         likelihood.deviance(&truth[0])
         copy(likelihood.whiteners, likelihood.n_squares, self.whiteners)
 
     cdef int draw(self) except -1 nogil:
         cdef const Pattern* pattern
-        cdef Py_ssize_t g
+        cdef Py_ssize_t g, row
+        cdef double* y
         for g in range(self.likelihood.n_patterns):
             pattern = self.likelihood.patterns + g
-            draw(pattern, self.whiteners + pattern.square, &self.stream, self.likelihood.y + pattern.y)
+            y = self.likelihood.y + pattern.y
+            draw_white(pattern, &self.stream, y)
+            for row in range(pattern.stored):
+                if self.serial is None:
+                    unwhiten(self.whiteners + pattern.square, pattern.m, y + row * pattern.m)
+                else:
+                    self.serial.colour(g, y + row * pattern.m)
         if self.alternative is not None:
             copy(self.likelihood.y, self.likelihood.n_values, self.alternative.y)
         return 0

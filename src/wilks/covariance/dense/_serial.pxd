@@ -25,6 +25,8 @@ cdef class Serial:
     cdef double* forms
     cdef double* vectors
     cdef double* generators
+    cdef double* pivots
+    cdef double* no_change
 
     cdef double prepare(self, const double* theta) except? -1 nogil
     cdef double prepare_effects(self, Py_ssize_t index) noexcept nogil
@@ -43,4 +45,6 @@ cdef class Serial:
     cdef void add_products(
         self, Py_ssize_t index, Serial one, Serial other, double factor, double* out, Py_ssize_t stride
     ) noexcept nogil
+    cdef bint factor_moved(self, Py_ssize_t index, const double* change) noexcept nogil
+    cdef void colour(self, Py_ssize_t index, double* vector) noexcept nogil
     cdef bint solve_moved(self, Py_ssize_t index, const double* change, double* vector) noexcept nogil

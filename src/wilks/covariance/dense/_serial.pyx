@@ -6,7 +6,7 @@ and Q = U' U is its inverse. If U Z = B T with orthonormal B, and W whitens I + 
 (I + B (W - I) B') U whitens V.
 """
 
-from libc.math cimport INFINITY, log, pow, sqrt
+from libc.math cimport INFINITY, NAN, log, pow, sqrt
 from libc.string cimport memset
 
 from wilks._compiled.interrupts cimport spend
@@ -138,6 +138,7 @@ cdef class Serial:
         self.bases, self.shrinkers = self.memory.take(n * k), self.memory.take(source.n_patterns * k * k)
         self.small, self.forms = self.memory.take(3 * (k + 1) * (k + 1)), self.memory.take(self.size + 1)
         self.vectors, self.generators = self.memory.take(4 * m), self.memory.take(2 * m * (k + 1))
+        self.pivots, self.no_change = self.memory.take(m), self.memory.take(self.size)
         for index in range(source.n_patterns if self.n_structure > 1 else 0):
             pattern = source.patterns + index
             for at in range(pattern.row + 1, pattern.row + pattern.m):
@@ -365,27 +366,26 @@ cdef class Serial:
         for a in range(one.n_structure):
             add_scaled(products + 2 * a, factor, other.n_structure, out + a * stride)
 
-    cdef bint solve_moved(self, Py_ssize_t index, const double* change, double* vector) noexcept nogil:
-        """Solve with V + dV, for a `change` of the parameters. Fails unless that is positive definite.
+    cdef bint factor_moved(self, Py_ssize_t index, const double* change) noexcept nogil:
+        """Factorise V + dV, for a `change` of the parameters. Fails unless that is positive definite.
 
         Whitened by U, its entry (i, j) below the diagonal is rows[i]' Phi columns[j], where Phi
-        decays the first of 1 + k states by the steps in between. Its LDL' factor has that form too.
+        decays the first of 1 + k states by the steps in between. Its LDL' factor has that form too,
+        with gains for columns. `generators` gets the rows and gains, and `pivots` gets D.
         """
         cdef Py_ssize_t k = self.k, d = k + 1, m = self.source.patterns[index].m, row = self.source.patterns[index].row, i, a, b
         cdef const Step* steps = self.steps + row
         cdef const double* theta = self.parameters(index)
         cdef double* effects = self.small
         cdef double* spent = effects + k * k
-        cdef double* state = spent + d * d
-        cdef double* pull = state + d
+        cdef double* pull = spent + d * d
         cdef double* rows
         cdef double* gains
         cdef double turn = theta[0] * change[1] if self.n_structure > 1 else 0.0, pivot
         cdef Dual diagonal, ahead, column
-        memset(effects, 0, (k * k + d * d + d) * sizeof(double))
+        memset(effects, 0, (k * k + d * d) * sizeof(double))
         self.add_effects_covariance(theta, effects)
         self.add_effects_covariance(change, effects)
-        difference(steps, m, vector, vector)
         for i in range(m):
             rows, gains = self.generators + 2 * d * i, self.generators + 2 * d * i + d
             whiten_correlation(steps + i, theta[0], steps + i, &diagonal, &ahead, &column)
@@ -402,17 +402,46 @@ cdef class Serial:
                 pivot -= pull[a] * rows[a]
             if not pivot > 0.0:
                 return False
-            vector[i] -= dot(rows, state, d)
-            pull[0], state[0] = steps[i].phi * pull[0], steps[i].phi * state[0]
+            self.pivots[i], pull[0] = pivot, steps[i].phi * pull[0]
             for a in range(d):
                 spent[a] *= steps[i].phi
                 spent[a * d] *= steps[i].phi
             for a in range(d):
                 gains[a] = (gains[a] - pull[a]) / pivot
-                state[a] += gains[a] * vector[i]
             for a in range(d):
                 add_scaled(gains, pivot * gains[a], d, spent + a * d)
-            vector[i] /= pivot
+        return True
+
+    cdef void colour(self, Py_ssize_t index, double* vector) noexcept nogil:
+        """Multiply by V's Cholesky factor, which is the inverse of U, times L and the root of D."""
+        cdef Py_ssize_t d = self.k + 1, m = self.source.patterns[index].m, i
+        cdef const Step* steps = self.steps + self.source.patterns[index].row
+        cdef const double* rows
+        cdef double* state = self.small
+        cdef double news, before = 0.0 if self.factor_moved(index, self.no_change) else NAN
+        memset(state, 0, d * sizeof(double))
+        for i in range(m):
+            rows, news = self.generators + 2 * d * i, sqrt(self.pivots[i]) * vector[i]
+            before = vector[i] = (news + dot(rows, state, d)) / steps[i].weight + steps[i].phi * before
+            state[0] *= steps[i].phi
+            add_scaled(rows + d, news, d, state)
+
+    cdef bint solve_moved(self, Py_ssize_t index, const double* change, double* vector) noexcept nogil:
+        """Solve with the V + dV of `factor_moved`, unless that fails."""
+        cdef Py_ssize_t d = self.k + 1, m = self.source.patterns[index].m, i
+        cdef const Step* steps = self.steps + self.source.patterns[index].row
+        cdef const double* rows
+        cdef double* state = self.small
+        if not self.factor_moved(index, change):
+            return False
+        difference(steps, m, vector, vector)
+        memset(state, 0, d * sizeof(double))
+        for i in range(m):
+            rows = self.generators + 2 * d * i
+            vector[i] -= dot(rows, state, d)
+            state[0] *= steps[i].phi
+            add_scaled(rows + d, vector[i], d, state)
+            vector[i] /= self.pivots[i]
         memset(state, 0, d * sizeof(double))
         for i in range(m - 1, -1, -1):
             rows = self.generators + 2 * d * i

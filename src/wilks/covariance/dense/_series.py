@@ -4,16 +4,19 @@ from itertools import pairwise
 
 import numpy as np
 
+from wilks._arrays import Floats
 from wilks.covariance._triangles import triangle
 from wilks.covariance.dense._grid import grid_of
 from wilks.covariance.dense._layout import LINKS, Layout, M, has_columns
 from wilks.covariance.dense._likelihood import Likelihood
 from wilks.covariance.dense._markov import Markov
+from wilks.covariance.dense._sampler import PatternSampler
 from wilks.covariance.dense._scores import Scores
 from wilks.covariance.dense._serial import Serial
 from wilks.covariance.dense._series_scores import GappedScores, MarkovScores
 from wilks.covariance.fitting._engine import Engine
 from wilks.covariance.fitting._objective import Objective
+from wilks.covariance.fitting._replicates import Sampler
 from wilks.covariance.model._model import Model
 
 _SERIAL = "independent", "ar1", "exponential"
@@ -47,7 +50,26 @@ def quickest_scores(layout: Layout, null: Likelihood, alternative: Likelihood) -
     return Scores(layout, null, alternative)
 
 
+def quickest_sampler(
+    engine: Engine,
+    truth: Floats,
+    likelihood: Objective,
+    alternative: Objective | None = None,
+    scores: Scores | None = None,
+) -> Sampler:
+    """The engine's sampler, or a quicker one with the same draws. Only a layout has `scores`."""
+    if not isinstance(engine, Layout):
+        return engine.sampler(truth, likelihood, alternative)
+    assert isinstance(likelihood, Likelihood)
+    return PatternSampler(likelihood, truth, alternative, scores, _serial_of(engine, 0, likelihood))
+
+
 def markov_of(layout: Layout, which: int, source: Likelihood) -> Markov | None:
+    serial = _serial_of(layout, which, source)
+    return None if serial is None else Markov(serial)
+
+
+def _serial_of(layout: Layout, which: int, source: Likelihood) -> Serial | None:
     """None unless the model is one of those that it serves, and it saves work."""
     model = layout.models[which]
     rotated = all(own.form.exchangeable for own in layout.models)
@@ -59,7 +81,7 @@ def markov_of(layout: Layout, which: int, source: Likelihood) -> Markov | None:
     pairs = [np.transpose(triangle(stop - first)) + first for first, stop in pairwise(edges)]
     entries = np.concatenate([*pairs, np.zeros((1, 2), np.intp)])
     serial = Serial(source, model.form.ranks, layout.parts[which].z, entries.copy("C"), edges[-1])
-    return Markov(serial) if serial.valid else None
+    return serial if serial.valid else None
 
 
 def _markov_saves(layout: Layout, model: Model, p: int, k: int) -> bool:

@@ -12,7 +12,7 @@ from wilks._design import contains
 from wilks._design.spaces import orthonormalise
 from wilks.covariance._solve import TOLERANCE, Solution, own_view
 from wilks.covariance.dense._patterns import View
-from wilks.covariance.dense._series import quickest
+from wilks.covariance.dense._series import quickest, quickest_sampler
 from wilks.covariance.fitting._engine import Engine, optimiser_of
 from wilks.covariance.fitting._objective import Objective
 from wilks.covariance.fitting._replicates import Sampler, replicate
@@ -34,7 +34,8 @@ class Bootstrap:
     workspaces: Workspaces = field(default_factory=Workspaces, init=False)
 
     def __call__(self, seed: int, start: int, stop: int, /) -> Floats:
-        build, rows = partial(self.loop, self.layout.sampler), np.full((stop - start, 1), np.nan)
+        build = partial(self.loop, partial(quickest_sampler, self.layout))
+        rows = np.full((stop - start, 1), np.nan)
         return self.workspaces.fill(build, seed, start, rows)[:, 0]
 
     def loop(self, sampler_for: Callable[[Floats, Objective, Objective], Sampler]) -> Loop:

@@ -14,9 +14,9 @@ import numpy as np
 
 from wilks._arrays import Floats
 from wilks.covariance.dense._layout import Layout
-from wilks.covariance.dense._sampler import PatternSampler
 from wilks.covariance.dense._scores import MOMENTS
-from wilks.covariance.dense._series import quickest_scores
+from wilks.covariance.dense._series import quickest_sampler, quickest_scores
+from wilks.covariance.fitting._replicates import Sampler
 from wilks.covariance.fitting._workspaces import Workspaces
 from wilks.covariance.testing._pair import Bootstrap
 
@@ -55,9 +55,9 @@ class ScaledTest:
         draws = np.full((stop - start, 1 + MOMENTS), np.nan)
         return self._rows(self.workspaces.fill(build, seed, start, draws))
 
-    def _sampler(self, truth: Floats, null: Any, alternative: Any) -> PatternSampler:
+    def _sampler(self, truth: Floats, null: Any, alternative: Any) -> Sampler:
         scores = quickest_scores(self.layout, null, alternative)
-        return PatternSampler(null, truth, alternative, scores)
+        return quickest_sampler(self.layout, truth, null, alternative, scores)
 
     def _rows(self, draws: Floats) -> Floats:
         null, alternative = self.bootstrap.layout.models
