@@ -8,10 +8,12 @@ import pytest
 
 import wilks
 from wilks import covariance
+from wilks.covariance import _rows
 from wilks.covariance.dense import _grid, _series
 from wilks.covariance.dense._gapped import Gapped
 from wilks.covariance.dense._likelihood import Likelihood
 from wilks.covariance.dense._markov import Markov
+from wilks.covariance.testing._dense_pair import DensePair
 
 
 def series(subjects=12, visits=80):
@@ -172,6 +174,29 @@ def test_the_scaled_test_is_the_same(short_series, null, alternative, recursive,
         np.testing.assert_allclose(getattr(quick, name), getattr(slow, name), 1e-4, 1e-7)
 
 
+@pytest.mark.parametrize(
+    ("null", "alternative", "nested"),
+    [
+        ({"structure": "independent"}, {"structure": "ar1"}, True),
+        ({"structure": "ar1", "random": "~ 1"}, {"structure": "ar1", "random": "~ t"}, True),
+        ({"structure": "ar1"}, {"structure": "ar1", "group": "arm"}, True),
+        ({"structure": "ar1", "group": "arm"}, {"structure": "ar1", "random": "~ t"}, False),
+        ({"structure": "ar1"}, {"structure": "exponential", "random": "~ 1"}, False),
+    ],
+)
+def test_recursions_find_the_same_image(short_series, null, alternative, nested, monkeypatch):
+    use_recursions(monkeypatch)
+    small, large = (short_series("y ~ x", **own)._solution for own in (null, alternative))
+    pair = DensePair(small, large)
+    assert _series.divergence_of(pair.layout, small.theta) is not None
+    quick = pair.image
+    go_by_pattern(monkeypatch)
+    slow = DensePair(small, large).image
+    assert quick[2] == slow[2] == nested
+    for ours, theirs in zip(quick[:2], slow[:2], strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5 * abs(theirs).max())
+
+
 def test_subjects_may_have_their_own_times():
     data = series().assign(t=lambda own: own["t"] + own["w"] / 3)
     fit = covariance.fit("y ~ x", data, subject="id", time="t", structure="exponential")
@@ -223,6 +248,20 @@ def test_recursions_draw_what_a_factorisation_does(short_series, terms, options,
     go_by_pattern(monkeypatch)
     slow = wilks.bootstrap(fit, n_boot=5, rng=0).replicates
     np.testing.assert_allclose(quick, slow, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("power", [1, 0.5, -0.5, -1])
+@pytest.mark.parametrize(
+    ("structure", "rho"), [("ar1", -0.7), ("ar1", 0.0), ("exponential", 0.4), ("ar1", 0.998)]
+)
+def test_powers_of_the_covariance_need_no_matrix(short_series, structure, rho, power, monkeypatch):
+    model = short_series("y ~ x", structure=structure, group="arm")._solution.model
+    theta = np.array([2.0, rho, 0.3, rho / 2])
+    values = np.random.default_rng(0).normal(size=(len(model.study.y), 2))
+    quick = _rows.times_markov_power(model, theta.reshape(2, 2), values, power)
+    monkeypatch.setattr(_rows, "_bands_are_quicker", lambda *_: False)
+    slow = _rows.times_residual_root(model, theta, values, power)
+    np.testing.assert_allclose(quick, slow, atol=1e-10 * abs(slow).max())
 
 
 def test_effects_that_differ_at_a_visit_go_by_pattern(short_series):

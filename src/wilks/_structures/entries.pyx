@@ -1,7 +1,7 @@
 """Covariance structures, each as a map from parameters to one entry and its derivatives.
 
 Parameters are natural ones (variances, correlations), so that a boundary is a plain bound and
-the derivatives keep their rank there. `structures.py` gives their starts and bounds.
+the derivatives keep their rank there. `forms.py` gives their starts and bounds.
 """
 
 from libc.math cimport fabs, pow
@@ -54,6 +54,16 @@ cdef class Entries:
                 out[i, j] = out[j, i] = self.entry(
                     Place(occasions[i], values[i]), Place(occasions[j], values[j]), NULL
                 )
+        return result
+
+    def steps(self, const double[::1] theta, const Py_ssize_t[::1] occasions, const double[::1] values):
+        """Each row's entry of `matrix` with the row before it. The first is zero."""
+        cdef Py_ssize_t i
+        result = np.zeros(occasions.shape[0])
+        cdef double[::1] out = result
+        self.prepare(&theta[0], 0, False)
+        for i in range(1, occasions.shape[0]):
+            out[i] = self.entry(Place(occasions[i], values[i]), Place(occasions[i - 1], values[i - 1]), NULL)
         return result
 
     def slopes(self, const double[::1] theta, const Py_ssize_t[::1] occasions, const double[::1] values):

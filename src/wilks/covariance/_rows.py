@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from wilks._arrays import Floats, Integers
+from wilks.covariance._markov_powers import MARKOV, times_markov_power
 from wilks.covariance._solve import own_view
-from wilks.covariance.dense._patterns import buckets
+from wilks.covariance.dense._patterns import Bucket, buckets
 from wilks.covariance.model._groupings import units_of
 from wilks.covariance.model._model import Model
 from wilks.covariance.model._random import RandomTerm
@@ -42,7 +43,13 @@ def times_residual_root(model: Model, theta: Floats, values: Floats, power: floa
         )
         return np.asarray(within * (values - means) + between * means)
     view, entries, out = own_view(model), model.form.entries(), np.empty_like(values)
-    for bucket in buckets(study.subjects, [view]):
+    found = list(buckets(study.subjects, [view]))
+    is_markov = model.structure in MARKOV and by_group[:, 0].min() > 1e4 * least
+    if is_markov and _bands_are_quicker(found, values.size):
+        result = times_markov_power(model, by_group, values, power)
+        if result is not None:
+            return result
+    for bucket in found:
         places = zip(view.occasions(bucket.examples), view.groups(bucket.examples), strict=True)
         for rows, (occasions, group) in zip(
             np.split(bucket.rows, bucket.bounds[1:-1]), places, strict=True
@@ -51,6 +58,12 @@ def times_residual_root(model: Model, theta: Floats, values: Floats, power: floa
             sizes, axes = np.linalg.eigh(matrix)
             out[rows] = (axes * np.maximum(sizes, least) ** power @ axes.T) @ values[rows]
     return out
+
+
+def _bands_are_quicker(found: list[Bucket], n_values: int) -> bool:
+    """Than an eigendecomposition for each pattern. Both sides are in rough nanoseconds."""
+    shapes = (bucket.examples.shape for bucket in found)
+    return sum(count * (30_000 + m * m * (50 + 0.2 * m)) for count, m in shapes) > 300 * n_values
 
 
 def term_matrices(model: Model, theta: Floats) -> list[Floats]:

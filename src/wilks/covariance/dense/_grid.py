@@ -1,6 +1,5 @@
 """A layout's patterns as complete series with gaps, where that makes the likelihood quicker."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from wilks.covariance.dense._layout import (
     N,
     Part,
     has_columns,
-    kernels_of,
 )
 from wilks.covariance.dense._likelihood import Likelihood
 
@@ -157,9 +155,7 @@ def _series(layout: Layout, strata: list[_Stratum]) -> Integers:
 def _whole_part(layout: Layout, which: int, strata: list[_Stratum]) -> Part | None:
     """None if the model tells apart two rows at the same visit."""
     part, model = layout.parts[which], layout.models[which]
-    edges = np.cumsum([0, *(term.design.rank for term in model.terms)])
-    z = _z_by_row(layout, part, edges[-1])
-    occasions, kernels = [], []
+    z, occasions = _z_by_row(layout, part, part.n_columns), []
     for stratum in strata:
         m, examples = len(stratum.examples), stratum.examples[stratum.places]
         same_time = np.array_equal(part.occasions[examples], part.occasions[stratum.rows])
@@ -170,13 +166,11 @@ def _whole_part(layout: Layout, which: int, strata: list[_Stratum]) -> Part | No
         occasions.append(
             np.arange(m) if model.form.exchangeable else part.occasions[stratum.examples]
         )
-        loadings = [z[None, stratum.examples, None, slice(*span)] for span in pairwise(edges)]
-        kernels.append(kernels_of(loadings, (1, m, m, part.n_random)).ravel())
     return part._replace(
         groups=part.groups[[own.patterns[0] for own in strata]],
         occasions=np.concatenate(occasions),
         values=part.values[np.concatenate([own.examples for own in strata])],
-        kernels=np.concatenate([*kernels, [0.0]]),
+        kernels=np.zeros(1),
         z=np.concatenate([*(z[own.examples].T.ravel() for own in strata), [0.0]]),
     )
 

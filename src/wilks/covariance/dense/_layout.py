@@ -7,11 +7,13 @@ cheap. Then the subjects of a pattern are turned among themselves; see `_compres
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from wilks._arrays import Floats, Integers
+from wilks._arrays import Floats, Integers, frozen
 from wilks.covariance._triangles import triangle
 from wilks.covariance.dense._compress import compress, rotations
 from wilks.covariance.dense._likelihood import Likelihood
@@ -38,10 +40,31 @@ class Part(NamedTuple):
     groups: Integers
     occasions: Integers
     values: Floats
-    kernels: Floats  # (m, m, random parameters) for each pattern
+    kernels: Floats  # (m, m, random parameters) for each pattern, unless `z` is to give them
     z: Floats = np.zeros(0)  # (columns, m) for each pattern, if `has_columns`
     n_random: int = 0
     n_groups: int = 1
+    ranks: tuple[int, ...] = ()  # the columns of each random term
+
+    @property
+    def has_kernels(self) -> bool:
+        return len(self.kernels) > 1 or not self.n_random
+
+    @property
+    def n_columns(self) -> int:
+        return sum(self.ranks)
+
+    @property
+    def pairs(self) -> Integers:
+        """The two columns of Z behind each random parameter."""
+        return _pairs(self.ranks)
+
+
+@cache
+def _pairs(ranks: tuple[int, ...]) -> Integers:
+    firsts = accumulate(ranks, initial=0)
+    pairs = [np.transpose(triangle(k)) + first for k, first in zip(ranks, firsts, strict=False)]
+    return frozen(np.concatenate([*pairs, np.zeros((1, 2), np.intp)]).copy("C"))
 
 
 # An extra entry keeps each array from being empty.
@@ -71,7 +94,7 @@ class Layout(Engine):
     def likelihood(self, which: int, p: int, restricted: bool) -> Likelihood:
         model = self.models[which]
         short = model.structure == "independent" and p <= _MOST_SHORT_COLUMNS and self._is_short
-        kind = Short if short else Likelihood
+        kind = Short if short and self.parts[which].has_kernels else Likelihood
         return kind(self, self.parts[which], model.form.entries(), p, restricted)
 
     @property
@@ -163,8 +186,9 @@ def lay_out(
     rotatable = all(view.model.form.exchangeable for view in views)
     pieces: list[_Piece] = []
     prefixes = []
+    is_long = not rotatable and np.bincount(subjects).max() > LONGEST
     for bucket in buckets(subjects, views):
-        pieces += _reduce(bucket, views, columns, rotatable, members, resamples)
+        pieces += _reduce(bucket, views, columns, rotatable, is_long, members, resamples)
         prefixes.append(bucket.prefixes)
     table, packed_x, packed_y = _packed(pieces, basis.shape[1])
     m = table[M]
@@ -222,9 +246,8 @@ def _joined(parts: Sequence[Part], order: Integers, model: Model) -> Part:
     groups, occasions, values, kernels, z = (
         np.concatenate(own, axis=None) for own in list(zip(*parts, _PADDING, strict=True))[:5]
     )
-    return Part(
-        groups[order], occasions, values, kernels, z, model.n_random, len(model.group_labels)
-    )
+    sizes = model.n_random, len(model.group_labels), tuple(t.design.rank for t in model.terms)
+    return Part(groups[order], occasions, values, kernels, z, *sizes)
 
 
 def _reduce(
@@ -232,6 +255,7 @@ def _reduce(
     views: Sequence[View],
     columns: Floats,
     rotatable: bool,
+    is_long: bool,
     members: bool,
     resamples: bool,
 ) -> list[_Piece]:
@@ -281,7 +305,9 @@ def _reduce(
         occasions = view.occasions(examples[:, :m])
         form = view.model.form
         values = ones if form.exchangeable else form.values[occasions]
-        part = Part(own, occasions, values, kernels_of(zs, (n_patterns, m, m, view.model.n_random)))
+        part = Part(own, occasions, values, np.zeros(0))
+        if not (is_long and has_columns(view.model)):
+            part = part._replace(kernels=_kernels_of(zs, (n_patterns, m, m, view.model.n_random)))
         if zs and not rotatable and has_columns(view.model):
             part = part._replace(z=np.concatenate([z[:, :, 0].mT for z in zs], axis=1))
         parts.append(part)
@@ -298,7 +324,7 @@ def has_columns(model: Model) -> bool:
     return all(term.codes is None for term in model.terms)
 
 
-def kernels_of(loadings: Sequence[Floats], shape: tuple[int, int, int, int]) -> Floats:
+def _kernels_of(loadings: Sequence[Floats], shape: tuple[int, int, int, int]) -> Floats:
     """The derivatives of Z G Z' in each G's lower triangle, as (patterns, m, m, parameters)."""
     kernels = np.empty(shape)
     entries = ((z, a, b) for z in loadings for a, b in zip(*triangle(z.shape[3]), strict=True))

@@ -25,7 +25,11 @@ cdef class Likelihood(Objective):
     cdef const Py_ssize_t* groups
     cdef const Py_ssize_t* occasions
     cdef const double* values
-    cdef const double* kernels
+    cdef const double* kernels  # NULL where they are to be made from `z`
+    cdef const double[::1] z
+    cdef const Py_ssize_t[:, ::1] pairs
+    cdef double* made_kernel
+    cdef Py_ssize_t n_columns
     cdef const double* x
     cdef double* y
     cdef Py_ssize_t n_patterns, width, per_group, n_random, prepared, n_values, n_squares
@@ -42,6 +46,7 @@ cdef class Likelihood(Objective):
     cdef Slopes slopes
     cdef Derivatives derivatives
 
+    cdef const double* kernel(self, const Pattern* pattern, Py_ssize_t i, Py_ssize_t j) noexcept nogil
     cdef int fill(
         self, const double* theta, Py_ssize_t index, double* matrix
     ) except -1 nogil

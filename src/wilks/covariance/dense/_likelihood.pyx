@@ -72,7 +72,9 @@ cdef class Likelihood(Objective):
         Objective.__init__(self, self.per_group * part.n_groups, p, restricted)
         self.patterns, self.n_patterns = <const Pattern*>&patterns[0, 0], patterns.shape[0]
         self.groups, self.occasions, self.values = &groups[0], &occasions[0], &values[0]
-        self.kernels, self.x, self.width = &kernels[0], &x[0], layout.width
+        self.kernels = &kernels[0] if part.has_kernels else NULL
+        self.z, self.pairs, self.n_columns = part.z, part.pairs, part.n_columns
+        self.made_kernel, self.x, self.width = self.memory.take(self.n_random), &x[0], layout.width
         self.typical_variance = layout.models[0].study.variance
         self.small = 1e-9 * self.typical_variance
         for index in range(self.n_patterns):
@@ -95,13 +97,25 @@ cdef class Likelihood(Objective):
         self.slopes.value = self.memory.take(most_slopes)
         self.derivatives = Derivatives(self.per_group, self.size, m, most_slopes, n_averaged)
 
+    cdef const double* kernel(self, const Pattern* pattern, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        """Entry (i, j) of each kernel, valid until the next call."""
+        cdef Py_ssize_t m = pattern.m, a
+        cdef const double* one
+        cdef const double* other
+        if self.kernels:
+            return self.kernels + (pattern.square + i * m + j) * self.n_random
+        for a in range(self.n_random):
+            one = &self.z[pattern.row * self.n_columns + self.pairs[a, 0] * m]
+            other = one + (self.pairs[a, 1] - self.pairs[a, 0]) * m
+            self.made_kernel[a] = one[i] * other[j] + (one != other) * one[j] * other[i]
+        return self.made_kernel
+
     cdef int fill(self, const double* theta, Py_ssize_t index, double* matrix) except -1 nogil:
         """Write a pattern's covariance; or if `matrix` is NULL, record its derivatives."""
         cdef const Pattern* pattern = self.patterns + index
         cdef Py_ssize_t m = pattern.m, first = self.structure.size, i, j, a
         cdef const Py_ssize_t* occasions = self.occasions + pattern.row
         cdef const double* values = self.values + pattern.row
-        cdef const double* kernels = self.kernels + pattern.square * self.n_random
         cdef const double* kernel
         cdef Slopes* slopes = NULL if matrix else &self.slopes
         cdef double entry
@@ -113,7 +127,7 @@ cdef class Likelihood(Objective):
             self.derivatives.clear(m)
         for i in range(m):
             for j in range(i + 1):
-                self.slopes.count, kernel = 0, kernels + (i * m + j) * self.n_random
+                self.slopes.count, kernel = 0, self.kernel(pattern, i, j) if self.n_random else NULL
                 entry = self.structure.entry(
                     Place(occasions[i], values[i]), Place(occasions[j], values[j]), slopes
                 )

@@ -1,8 +1,5 @@
-from wilks._arrays import Floats, Integers
 from wilks.covariance.dense._likelihood import Likelihood
 
 class Serial:
     valid: bool
-    def __init__(
-        self, source: Likelihood, ranks: bool, z: Floats, pairs: Integers, k: int
-    ) -> None: ...
+    def __init__(self, source: Likelihood, ranks: bool) -> None: ...

@@ -121,16 +121,15 @@ cdef inline Dual correlation_form(
 cdef class Serial:
     """The covariances of `source`'s patterns. A group has sigma^2, rho if any, and G's parameters.
 
-    Those are the entries of G that `pairs` names, and `z` has each pattern's columns of Z. Lags are
-    differences of the occasions' `ranks`, or else of their values. It is `valid` only if every
-    pattern's rows are in order of time. Methods take a pattern's `index`, and follow `prepare`.
+    Lags are differences of the occasions' `ranks`, or else of their values. It is `valid` only if
+    every pattern's rows are in order of time. Methods take a pattern's `index`, and follow `prepare`.
     """
 
-    def __init__(self, Likelihood source, bint ranks, z, pairs, Py_ssize_t k):
-        cdef Py_ssize_t n = 0, m = 0, index, at
+    def __init__(self, Likelihood source, bint ranks):
+        cdef Py_ssize_t k = source.n_columns, n = 0, m = 0, index, at
         cdef const Pattern* pattern
         cdef double lag
-        self.source, self.z, self.pairs, self.k, self.memory = source, z, pairs, k, Arena()
+        self.source, self.z, self.pairs, self.k, self.memory = source, source.z, source.pairs, k, Arena()
         self.n_structure, self.size, self.valid = source.structure.size, source.per_group, True
         for index in range(source.n_patterns):
             n, m = n + source.patterns[index].m, max(m, source.patterns[index].m)

@@ -1,11 +1,10 @@
 """Likelihoods of series that are quicker than a factorisation for each pattern."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from wilks._arrays import Floats
-from wilks.covariance._triangles import triangle
+from wilks.covariance._markov_powers import MARKOV
+from wilks.covariance.dense._divergence import Divergence
 from wilks.covariance.dense._grid import grid_of
 from wilks.covariance.dense._layout import LINKS, Layout, M, has_columns
 from wilks.covariance.dense._likelihood import Likelihood
@@ -19,7 +18,7 @@ from wilks.covariance.fitting._objective import Objective
 from wilks.covariance.fitting._replicates import Sampler
 from wilks.covariance.model._model import Model
 
-_SERIAL = "independent", "ar1", "exponential"
+_SERIAL = "independent", *MARKOV
 # Below this many operations for an evaluation by pattern, there is nothing to save.
 _LEAST_WORK = 3e6
 
@@ -64,6 +63,13 @@ def quickest_sampler(
     return PatternSampler(likelihood, truth, alternative, scores, _serial_of(engine, 0, likelihood))
 
 
+def divergence_of(layout: Layout, theta: Floats) -> Divergence | None:
+    """Of a test's alternative from its null at `theta`, if recursions serve both."""
+    truth = _serial_of(layout, 0, layout.likelihood(0, 0, False))
+    serial = truth and _serial_of(layout, 1, layout.likelihood(1, 0, False))
+    return Divergence(truth, theta, serial) if truth and serial else None
+
+
 def markov_of(layout: Layout, which: int, source: Likelihood) -> Markov | None:
     serial = _serial_of(layout, which, source)
     return None if serial is None else Markov(serial)
@@ -75,12 +81,9 @@ def _serial_of(layout: Layout, which: int, source: Likelihood) -> Serial | None:
     rotated = all(own.form.exchangeable for own in layout.models)
     if rotated or model.structure not in _SERIAL or not has_columns(model):
         return None
-    edges = np.cumsum([0, *(term.design.rank for term in model.terms)])
-    if not _markov_saves(layout, model, source.p, edges[-1]):
+    if not _markov_saves(layout, model, source.p, layout.parts[which].n_columns):
         return None
-    pairs = [np.transpose(triangle(stop - first)) + first for first, stop in pairwise(edges)]
-    entries = np.concatenate([*pairs, np.zeros((1, 2), np.intp)])
-    serial = Serial(source, model.form.ranks, layout.parts[which].z, entries.copy("C"), edges[-1])
+    serial = Serial(source, model.form.ranks)
     return serial if serial.valid else None
 
 

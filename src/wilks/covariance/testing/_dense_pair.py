@@ -9,10 +9,25 @@ from wilks.covariance._solve import MAX_ITER
 from wilks.covariance.dense._grid import Grid, grid_of
 from wilks.covariance.dense._layout import Layout, M, lay_out
 from wilks.covariance.dense._sampler import set_moments
-from wilks.covariance.dense._series import markov_of
+from wilks.covariance.dense._series import divergence_of, markov_of
 from wilks.covariance.fitting._engine import optimiser_of
 from wilks.covariance.fitting._geometry import rank
+from wilks.covariance.fitting._objective import Objective
+from wilks.covariance.model._model import Model
 from wilks.covariance.testing._pair import Pair
+
+
+def _closest(model: Model, objective: Objective, enough: float) -> tuple[Floats, bool]:
+    """The parameters of least deviance, and whether that is under `enough`."""
+    optimiser, best, least = optimiser_of(model, objective, MAX_ITER, 1e-11), None, np.inf
+    for start in model.first_starts:
+        image, deviance, *_ = optimiser.minimise(start[None])
+        if best is None or deviance < least:
+            best, least = image, deviance
+        if least < enough:
+            break
+    assert best is not None
+    return best, least < enough
 
 
 class _Moments:
@@ -20,10 +35,9 @@ class _Moments:
 
     def __init__(self, layout: Layout) -> None:
         layout = layout.for_moments()
-        self._source, self._starts = layout.likelihood(0, 0, False), layout.models[1].first_starts
+        self._source, self._model = layout.likelihood(0, 0, False), layout.models[1]
         self._target = layout.likelihood(1, 0, False)
-        quick = markov_of(layout, 1, self._target) or self._target
-        self.optimiser = optimiser_of(layout.models[1], quick, MAX_ITER, 1e-11)
+        self.likelihood = markov_of(layout, 1, self._target) or self._target
 
     def holds(self, theta: Floats) -> bool:
         return bool(self._source.evaluate(theta)[0] < np.inf)
@@ -31,15 +45,7 @@ class _Moments:
     def match(self, theta: Floats, slack: float) -> tuple[Floats, bool]:
         """The closest parameters, and whether their deviance is within `slack` of the least."""
         least = set_moments(self._source, theta, self._target)
-        best, best_gap = None, np.inf
-        for start in self._starts:
-            image, deviance, *_ = self.optimiser.minimise(start[None])
-            if best is None or deviance - least < best_gap:
-                best, best_gap = image, deviance - least
-            if best_gap < slack:
-                break
-        assert best is not None
-        return best, best_gap < slack
+        return _closest(self._model, self.likelihood, least + slack)
 
 
 class DensePair(Pair):
@@ -66,6 +72,9 @@ class DensePair(Pair):
     def embed(self, theta: Floats) -> tuple[Floats, Floats, bool]:
         """By least Kullback-Leibler divergence."""
         slack = 1e-6 + 1e-11 * len(self._study.y)
+        if (divergence := divergence_of(self.layout, theta)) is not None:
+            image, same = _closest(self.alternative.model, divergence, slack)
+            return image, divergence.evaluate(image, information=True)[-1], same
         # A grid's pairs of visits are just those that were observed.
         if self._grid is not None and self._by_stratum.holds(theta):
             image, same = self._by_stratum.match(theta, slack)
@@ -76,8 +85,7 @@ class DensePair(Pair):
             if gapped.serves(image):
                 return image, gapped.expected_information(image), same
         image, same = self._by_pattern.match(theta, slack)
-        likelihood = self._by_pattern.optimiser.likelihood
-        return image, likelihood.evaluate(image, information=True)[-1], same
+        return image, self._by_pattern.likelihood.evaluate(image, information=True)[-1], same
 
     def rank_at(self, theta: Floats, information: Floats) -> int:
         return rank(information)

@@ -57,7 +57,7 @@ def _telling(rows: Floats) -> Integers:
 
 
 class _Agreement:
-    """How many replicates came out again in every bit or nearly so, and how far the others moved."""
+    """How many replicates came out again in every bit or nearly so, and how far others moved."""
 
     def __init__(self, saved: Checkpoint, rows: Floats, same_code: bool) -> None:
         self._saved, self._same_code = saved, same_code
