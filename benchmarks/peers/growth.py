@@ -244,9 +244,13 @@ def series_jobs(subjects=20, visits=30):
     data = pd.DataFrame({"id": ids, "t": t, "y": y})[rng.random(len(y)) > 0.02]
     fit = partial(covariance.fit, "y ~ t", data, subject="id", time="t")
     serial = partial(fit, structure="ar1")
+    mixed = serial(random="~ 1")
     calls = {
         "fit, ar1": serial,
         "fit, ar1 and intercepts": partial(serial, random="~ 1"),
+        "predict, the same": lambda: replace(mixed).predict(data),
+        "simulate, the same": partial(mixed.simulate, 0),
+        "bootstrap, the same": partial(wilks.bootstrap, mixed, **FEW),
         "lrt, independent v ar1": partial(wilks.lrt, fit(structure="independent"), serial(), **FEW),
     }
     # Twenty subjects cannot determine a parameter for each of hundreds of visits.

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import pandas as pd
 
@@ -20,7 +20,7 @@ from benchmarks.calibration.real.sources import name_of
 from benchmarks.peers.harness import print_header, print_row, run_peer
 from wilks import mixture
 
-N_BOOT, FEW = 999, 19
+N_BOOT, FEW, ROUNDS = 999, 19, 3
 # The data as R code, the covariance model, and the null's number of components.
 CASES = {
     "tuning": [
@@ -91,6 +91,12 @@ def our_seconds(table, model, k):
     return short + (cpu(many) - short) * (N_BOOT - FEW) / (many - FEW)
 
 
+def their_seconds(path, model, k):
+    arguments = path, "pace", model, k, N_BOOT
+    peer = run_peer("mclust.R", *arguments, variable="MCLUST_RSCRIPT", repeats=1)
+    return peer and peer["seconds"]
+
+
 def main(which="fresh"):
     print_header("Data", "Rows", "Columns", "Test", "wilks, replicates/s", "mclust", "Ratio")
     ratios = []
@@ -98,11 +104,14 @@ def main(which="fresh"):
         paths = write_data(CASES[which], folder)
         for path, (source, model, k) in zip(paths, CASES[which], strict=True):
             table = pd.read_csv(path)
-            ours = our_seconds(table, model, k)
-            arguments = path, "pace", model, k, N_BOOT
-            if peer := run_peer("mclust.R", *arguments, variable="MCLUST_RSCRIPT", repeats=1):
-                ratios.append(peer["seconds"] / ours)
-                rates = round(N_BOOT / ours), round(N_BOOT / peer["seconds"])
+            # In turns, so that a slow spell of the machine meets both.
+            turns = [
+                (our_seconds(table, model, k), their_seconds(path, model, k)) for _ in range(ROUNDS)
+            ]
+            if turns[0][1]:
+                ours, theirs = map(median, zip(*turns, strict=True))
+                ratios.append(theirs / ours)
+                rates = round(N_BOOT / ours), round(N_BOOT / theirs)
                 name = name_of(source)
                 print_row(name, *table.shape, f"{model}, {k} v {k + 1}", *rates, ratios[-1])
     if ratios:

@@ -13,6 +13,7 @@ from wilks.covariance.dense import _grid, _series
 from wilks.covariance.dense._gapped import Gapped
 from wilks.covariance.dense._likelihood import Likelihood
 from wilks.covariance.dense._markov import Markov
+from wilks.covariance.report import _series as _predictions
 from wilks.covariance.testing._dense_pair import DensePair
 
 
@@ -262,6 +263,34 @@ def test_powers_of_the_covariance_need_no_matrix(short_series, structure, rho, p
     monkeypatch.setattr(_rows, "_bands_are_quicker", lambda *_: False)
     slow = _rows.times_residual_root(model, theta, values, power)
     np.testing.assert_allclose(quick, slow, atol=1e-10 * abs(slow).max())
+
+
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        ("(t | id)", {"structure": "ar1", "group": "arm"}),
+        ("(t + x || id)", {"structure": "exponential", "weights": "w"}),
+        ("(0 + x | id)", {"structure": "ar1", "method": "ml"}),
+    ],
+)
+def test_effects_are_predicted_as_by_the_sparse_system(terms, options, monkeypatch):
+    """Each fit is singular, where the intervals' df rest on steps that leave the boundary."""
+    data = series()
+    new = data[:30].assign(id=lambda own: own["id"].where(own["id"] > 1, 99), t=90)
+
+    def report():
+        fit = covariance.fit(f"y ~ x + {terms}", data, subject="id", time="t", **options)
+        with pytest.warns(UserWarning, match="never saw"):
+            table = fit.predict(new, interval="prediction").astype(float)
+        kind = type(_predictions.conditional_of(fit._solution))
+        return kind, [fit.random_effects["id"], fit.random_effects_sd["id"], table]
+
+    quick_kind, quick = report()
+    monkeypatch.setattr(_predictions, "_SHORTEST", np.inf)
+    slow_kind, slow = report()
+    assert quick_kind is not slow_kind
+    for ours, theirs in zip(quick, slow, strict=True):
+        pd.testing.assert_frame_equal(ours, theirs, rtol=1e-5, atol=1e-6)
 
 
 def test_effects_that_differ_at_a_visit_go_by_pattern(short_series):

@@ -13,9 +13,9 @@ from wilks._arrays import Floats
 from wilks._design.matrix import weighted
 from wilks.covariance import _rows
 from wilks.covariance.effects._members import MeanMembers
-from wilks.covariance.report._conditional import Conditional
 from wilks.covariance.report._new_rows import read_rows
 from wilks.covariance.report._predict import Prediction
+from wilks.covariance.report._series import conditional_of
 
 
 class RowMembers(MeanMembers):
@@ -36,7 +36,7 @@ class RowMembers(MeanMembers):
         """Of each term, by level, as coefficients of its `z`."""
         if not self._solution.model.term_parameters:
             return []
-        conditional = Conditional(self._solution)
+        conditional = conditional_of(self._solution)
         found = conditional.predict(conditional.theta, self._weighted_residuals[:, None])
         return [effects[..., 0] for effects in found]
 
@@ -53,7 +53,9 @@ class RowMembers(MeanMembers):
         model = self._solution.model
         if not model.term_parameters:
             return {}
-        pairs = zip(model.term_parameters, Conditional(self._solution).covariances(), strict=True)
+        pairs = zip(
+            model.term_parameters, conditional_of(self._solution).covariances(), strict=True
+        )
         variances = (((t.to_natural @ own) * t.to_natural).sum(axis=2) for (t, _), own in pairs)
         return _rows.by_level(model, [np.sqrt(np.maximum(own, 0)) for own in variances])
 

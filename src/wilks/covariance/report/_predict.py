@@ -23,6 +23,7 @@ from wilks.covariance.effects._wald import MeanInference
 from wilks.covariance.report import _new_rows
 from wilks.covariance.report._conditional import Conditional
 from wilks.covariance.report._parameters import natural_maps
+from wilks.covariance.report._series import conditional_of
 
 _STEP = 1e-4  # in standard errors
 _ROWS_AT_ONCE = 20_000
@@ -100,20 +101,20 @@ class Prediction:
         self, values: Floats, inference: MeanInference, interval: str, level: float
     ) -> pd.DataFrame:
         solution, design = self._solution, self._solution.model.study.design
-        conditional = Conditional(solution) if self.uses_effects else None
+        conditional = conditional_of(solution) if self.uses_effects else None
         theta = solution.theta if conditional is None else conditional.theta
-        thetas = [theta, *(theta + _STEP * _changes(solution))]
+        thetas = [theta, *_nearby(solution, theta)]
         x, variances = self._x, self._new_variances(thetas, interval == "prediction")
         if conditional is not None:
             variances += conditional.variances(thetas, self._levels, self._loadings)
         if conditional is not None and design.rank:
             taken = self._random_part(conditional.predict(theta, design.basis))
             x = x - taken @ np.linalg.inv(design.inverse_triangle)
-        spread = np.linalg.norm(variances[1:] - variances[0], axis=0) / _STEP
+        spread = np.linalg.norm(variances[2:] - variances[1], axis=0) / _STEP
         mean_variance, mean_spread = _of_mean(inference, x)
         variance = variances[0] + mean_variance
         if conditional is not None:
-            variance += self._from_estimating(conditional, thetas)
+            variance += self._from_estimating(conditional, thetas[1:])
         variance[self._unknown] = np.nan
         with np.errstate(divide="ignore", invalid="ignore"):
             # The two spreads are added as if the parts rose together, as they do in balanced data.
@@ -166,6 +167,20 @@ class Prediction:
         residuals = (study.target - study.design.basis @ self._solution.beta)[:, None]
         parts = np.hstack([self._random_part(conditional.predict(t, residuals)) for t in thetas])
         return np.asarray(2 * (((parts[:, 1:] - parts[:, :1]) / _STEP) ** 2).sum(axis=1))
+
+
+def _nearby(solution: Solution, theta: Floats) -> list[Floats]:
+    """A point at or near theta, and a short step from it along each of theta's changes.
+
+    It is just far enough inside that no random term's matrix turns indefinite. The sparse system
+    would clip that, and so hide the step.
+    """
+    model = solution.model
+    thetas = np.vstack([theta, theta + _STEP * _changes(solution)])
+    for (first, k), matrices in zip(model.blocks, model.random_matrices(thetas), strict=True):
+        diagonal = first + np.arange(1, k + 1).cumsum() - 1
+        thetas[:, diagonal] -= min(np.linalg.eigvalsh(matrices).min(), 0.0)
+    return list(thetas)
 
 
 def _changes(solution: Solution) -> Floats:
