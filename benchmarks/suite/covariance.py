@@ -45,6 +45,33 @@ class Visits:
         wilks.compare(self.pair).to_frame()
 
 
+class GappedSeries:
+    params = (100, 1_000)
+    param_names = ("visits",)
+
+    def setup(self, visits):
+        rng, (ids, t) = np.random.default_rng(0), np.indices((20, visits)).reshape(2, -1)
+        y = rng.normal(rng.normal(size=20)[ids])
+        self.data = pd.DataFrame({"id": ids, "t": t, "y": y})[rng.random(len(y)) > 0.02]
+        self.null = covariance.fit("y ~ t + (1 | id)", self.data, **COLUMNS)
+        self.fit = self.time_fit(visits)
+
+    def time_fit(self, visits):
+        return covariance.fit("y ~ t + (1 | id)", self.data, structure="ar1", **COLUMNS)
+
+    def track_mebibytes_fit(self, visits):
+        return added_by(self.time_fit, visits)
+
+    def time_lrt(self, visits):
+        wilks.lrt(self.null, self.fit, n_boot=19, rng=0, n_jobs=1)
+
+    def time_predict(self, visits):
+        self.fit.predict(self.data.head(500), interval="prediction")
+
+    def time_simulate(self, visits):
+        self.fit.simulate(0)
+
+
 class Crossed:
     params = ([30, 300], [20, 200])
     param_names = ("subjects", "items")

@@ -30,6 +30,8 @@ MOST_ROWS_PER_SUBJECT = 5_000
 MOST_STORED = 400_000_000
 # With more columns in the mean, BLAS beats the plain loops of `Short`.
 _MOST_SHORT_COLUMNS = 6
+# Longer series' kernels would fill the memory, and their quick likelihoods need only Z.
+_LONGEST_WITH_KERNELS = 50
 # The columns of `Layout.patterns`, as in `_pattern.pxd`.
 M, N, WITH_X, STORED, ROW, X, Y, SQUARE, LINKS = range(9)
 
@@ -186,7 +188,7 @@ def lay_out(
     rotatable = all(view.model.form.exchangeable for view in views)
     pieces: list[_Piece] = []
     prefixes = []
-    is_long = not rotatable and np.bincount(subjects).max() > LONGEST
+    is_long = not rotatable and np.bincount(subjects).max() > _LONGEST_WITH_KERNELS
     for bucket in buckets(subjects, views):
         pieces += _reduce(bucket, views, columns, rotatable, is_long, members, resamples)
         prefixes.append(bucket.prefixes)

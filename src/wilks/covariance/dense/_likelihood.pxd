@@ -46,7 +46,6 @@ cdef class Likelihood(Objective):
     cdef Slopes slopes
     cdef Derivatives derivatives
 
-    cdef const double* kernel(self, const Pattern* pattern, Py_ssize_t i, Py_ssize_t j) noexcept nogil
     cdef int fill(
         self, const double* theta, Py_ssize_t index, double* matrix
     ) except -1 nogil

@@ -55,6 +55,22 @@ cdef double leverage(
     return total
 
 
+cdef inline const double* kernel_at(
+    Likelihood self, const Pattern* pattern, Py_ssize_t i, Py_ssize_t j
+) noexcept nogil:
+    """Entry (i, j) of each kernel, valid until the next call."""
+    cdef Py_ssize_t m = pattern.m, a
+    cdef const double* one
+    cdef const double* other
+    if self.kernels:
+        return self.kernels + (pattern.square + i * m + j) * self.n_random
+    for a in range(self.n_random):
+        one = &self.z[pattern.row * self.n_columns + self.pairs[a, 0] * m]
+        other = one + (self.pairs[a, 1] - self.pairs[a, 0]) * m
+        self.made_kernel[a] = one[i] * other[j] + (one != other) * one[j] * other[i]
+    return self.made_kernel
+
+
 cdef class Likelihood(Objective):
     """One model on a `Layout`, using its first `p` columns of X. It has its own copy of y."""
 
@@ -97,19 +113,6 @@ cdef class Likelihood(Objective):
         self.slopes.value = self.memory.take(most_slopes)
         self.derivatives = Derivatives(self.per_group, self.size, m, most_slopes, n_averaged)
 
-    cdef const double* kernel(self, const Pattern* pattern, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-        """Entry (i, j) of each kernel, valid until the next call."""
-        cdef Py_ssize_t m = pattern.m, a
-        cdef const double* one
-        cdef const double* other
-        if self.kernels:
-            return self.kernels + (pattern.square + i * m + j) * self.n_random
-        for a in range(self.n_random):
-            one = &self.z[pattern.row * self.n_columns + self.pairs[a, 0] * m]
-            other = one + (self.pairs[a, 1] - self.pairs[a, 0]) * m
-            self.made_kernel[a] = one[i] * other[j] + (one != other) * one[j] * other[i]
-        return self.made_kernel
-
     cdef int fill(self, const double* theta, Py_ssize_t index, double* matrix) except -1 nogil:
         """Write a pattern's covariance; or if `matrix` is NULL, record its derivatives."""
         cdef const Pattern* pattern = self.patterns + index
@@ -127,7 +130,7 @@ cdef class Likelihood(Objective):
             self.derivatives.clear(m)
         for i in range(m):
             for j in range(i + 1):
-                self.slopes.count, kernel = 0, self.kernel(pattern, i, j) if self.n_random else NULL
+                self.slopes.count, kernel = 0, kernel_at(self, pattern, i, j)
                 entry = self.structure.entry(
                     Place(occasions[i], values[i]), Place(occasions[j], values[j]), slopes
                 )
