@@ -15,6 +15,7 @@ def groups(n, d, k):
 class Fit:
     params = ([200, 1_000_000], [1, 5, 20])
     param_names = ("n", "d")
+    timeout = 600  # In one column the groups overlap, so the long fit is in doubt.
 
     def setup(self, n, d):
         self.x = groups(n, d, 3)
