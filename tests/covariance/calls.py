@@ -13,6 +13,7 @@ from scipy import linalg
 from tests.covariance import naive
 from wilks import covariance
 from wilks._structures.definitions import NAMES
+from wilks.covariance._rows import structure_parameters
 
 PARTS = ("independent", "cs", "ar1", "arh1", "toeplitz", "exponential", "unstructured", "own")
 # Beside the others, random effects are not identified.
@@ -271,8 +272,10 @@ def dense_loglik(call, fit, from_covariance=False):
     errors = (data["y"] - data.get("o", 0.0)).to_numpy() - x @ fit.coef.to_numpy()
     residuals = [residual_matrix(call, theta) for theta in np.atleast_2d(fit.parameters)]
     deviance, gram, effects = 0.0, 0.0, fit.random_covariance
-    if from_covariance:
-        assert not effects
+    if from_covariance and effects:  # `covariance` includes them, so take the solution found.
+        found = structure_parameters(fit._solution.model, fit._solution.theta)
+        residuals = [residual_matrix(call, theta) for theta in found]
+    elif from_covariance:
         residuals = np.split(fit.covariance.to_numpy(), len(residuals))
     independent = np.zeros(len(data)) if "|" in call.bars else "id"
     for at in data.groupby(independent).indices.values():
