@@ -32,6 +32,16 @@ def check_loglik(call, fit):
     assert fit.loglik == pytest.approx(expected, abs=1e-6)
 
 
+def test_an_undetermined_scale_beside_a_bound_leaves_the_errors_alone():
+    call = calls.draw_call(208)
+    adjusted, plain = (
+        call.fit(method="reml", errors=e).coef_table() for e in ("kenward-roger", "satterthwaite")
+    )
+    assert call.kinds == ("kronecker", "own", "own")
+    np.testing.assert_allclose(adjusted["se"], plain["se"], rtol=0.1)
+    assert adjusted["df"].min() > 30
+
+
 def test_every_option_is_drawn():
     for function in covariance.fit, covariance.fit_wide:
         options = set(inspect.signature(function).parameters) - {"formula", "data", "subject", "y"}

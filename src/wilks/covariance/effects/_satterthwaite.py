@@ -8,7 +8,7 @@ import numpy as np
 
 from wilks._arrays import Floats
 from wilks.covariance._solve import Solution
-from wilks.covariance.fitting._geometry import bend
+from wilks.covariance.fitting._geometry import bend, independent
 from wilks.covariance.sparse._likelihood import SparseLikelihood
 
 # In standard errors: more where rounding error is large, and less beside a bound.
@@ -57,6 +57,9 @@ def whitened_steps(solution: Solution, held: list[int]) -> Floats:
     scales = np.sqrt(np.maximum(np.diag(information), 0))
     free = np.setdiff1d(solution.identification.free, held)
     free = free[scales[free] > 0]
+    if len(solution.identification.free) < len(axes):
+        # Holding a parameter that is on its bound may not fix the scale that it does elsewhere.
+        free = free[independent(information[free][:, free])]
     sizes, vectors = np.linalg.eigh(information[free][:, free] / scales[free] / scales[free, None])
     steps = np.zeros((len(free), len(axes)))
     steps[:, free] = (vectors / np.sqrt(np.maximum(sizes, 1e-15))).T / scales[free]
