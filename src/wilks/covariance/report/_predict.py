@@ -18,6 +18,7 @@ from wilks._design.new_rows import matrix_for
 from wilks._text import counted, listed
 from wilks.covariance._rows import term_matrices
 from wilks.covariance._solve import Solution
+from wilks.covariance._triangles import triangle_places
 from wilks.covariance.effects._satterthwaite import whitened_steps
 from wilks.covariance.effects._wald import MeanInference
 from wilks.covariance.report import _new_rows
@@ -178,7 +179,7 @@ def _nearby(solution: Solution, theta: Floats) -> list[Floats]:
     model = solution.model
     thetas = np.vstack([theta, theta + _STEP * _changes(solution)])
     for (first, k), matrices in zip(model.blocks, model.random_matrices(thetas), strict=True):
-        diagonal = first + np.arange(1, k + 1).cumsum() - 1
+        diagonal = first + triangle_places(k).diagonal()
         thetas[:, diagonal] -= min(np.linalg.eigvalsh(matrices).min(), 0.0)
     return list(thetas)
 
